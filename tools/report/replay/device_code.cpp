@@ -31,15 +31,14 @@ ptx::Addresses place_variables(const ptx::Module& module) {
 
 const ptx::Module* DeviceCode::parse(std::string_view image, unsigned capability,
                                      std::string_view must_hold) {
-  if (const auto known = modules_.find(image.data()); known != modules_.end())
-    return known->second.get();
+  const std::pair key(image.data(), capability);
+  if (const auto known = modules_.find(key); known != modules_.end()) return known->second.get();
   // An image in a file has no known end.
   const bool is_text = !image.starts_with(kFatbinMagic) && !image.starts_with(ELFMAG);
   std::optional<std::string> text =
       ptx::extract_ptx(is_text ? image.substr(0, image.find('\0')) : image, capability);
   if (!text || text->empty() || text->find(must_hold) == std::string::npos) return nullptr;
-  return modules_.emplace(image.data(), std::make_unique<ptx::Module>(std::move(*text)))
-      .first->second.get();
+  return modules_.emplace(key, std::make_unique<ptx::Module>(std::move(*text))).first->second.get();
 }
 
 /// For code whose loading was not seen. A kernel is mostly in a file that is on its launch's stack.

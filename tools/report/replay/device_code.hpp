@@ -24,7 +24,8 @@ class DeviceCode {
                                   Deadline deadline);
 
   report::Symbolizer& symbolizer_;
-  std::map<const char*, std::unique_ptr<ptx::Module>> modules_;  ///< By the image's start.
+  /// By the image's start and the capability, which chooses among its PTX.
+  std::map<std::pair<const char*, unsigned>, std::unique_ptr<ptx::Module>> modules_;
   std::map<const ptx::Signature*, std::unique_ptr<ptx::Kernel>> kernels_;
 };
 
