@@ -1,6 +1,6 @@
 # The tools take only this part of the shim, and the headers in log/.
-set(shared_sources options/job.cpp options/options.cpp options/log_name.cpp
-  options/suppressions.cpp log/signature.cpp)
+set(shared_sources options/job.cpp options/launcher_link.cpp options/log_name.cpp
+  options/options.cpp options/suppressions.cpp log/signature.cpp)
 add_library(cudaguard_options STATIC ${shared_sources})
 
 set(library_sources entry.cpp hooks/lookups.cpp hooks/wrappers.cpp)

@@ -8,8 +8,11 @@
 #include <cstdlib>
 
 #include "shim/attachment.hpp"
+#include "shim/guard/environment.hpp"
 #include "shim/guard/gate.hpp"
 #include "shim/guard/guard.hpp"
+#include "shim/guard/import_patch.hpp"
+#include "shim/guard/launcher.hpp"
 #include "shim/guard/messages.hpp"
 #include "shim/guard/report_tool.hpp"
 #include "shim/hooks/cupti_subscriber.hpp"
@@ -31,7 +34,8 @@ pid_t loaded_in = 0;
 /// Shared by all processes of one `cudaguard run`. Without that, it is the process's own, and
 /// stays the same across exec so that the new program does not replace the old one's log.
 uint64_t run_identity() {
-  if (const char* run = std::getenv(kRunVariable)) return std::hash<std::string_view>()(run);
+  if (const std::string run = own_variable(kRunVariable); !run.empty())
+    return std::hash<std::string>()(run);
   const std::string status = read_proc_file("/proc/self/stat");
   size_t start_time = status.rfind(')');
   for (int field = 2; field < 22 && start_time != std::string::npos; ++field) {
@@ -53,10 +57,35 @@ void in_forked_child() {
   if (Guard* guard = the_guard.exchange(nullptr)) guard->writer().file().close_after_fork();
 }
 
-ParsedOptions read_options() {
-  const char* text = std::getenv(kOptionsVariable);
-  return parse_options(text ? text : "");
+/// Null in a child of vfork(), _Fork() or clone(), which has run no fork handler and has no log.
+Guard* own_guard() {
+  Guard* guard = the_guard;
+  const bool is_own =
+      guard && guard->writer().file().first_header().pid == static_cast<uint32_t>(getpid());
+  return is_own ? guard : nullptr;
 }
+
+void note_quick_exit() {
+  if (Guard* guard = own_guard()) guard->process_exits_abruptly();
+}
+
+/// Any other status may come from the handler of a crash, whose log is wanted.
+[[noreturn]] void followed_exit(int status) {
+  if (status == 0) note_quick_exit();
+  _exit(status);
+}
+
+/// Forked workers, such as those of Python's multiprocessing, end without running exit handlers.
+void follow_quick_exits() {
+  std::at_quick_exit(note_quick_exit);
+  const auto patches = std::to_array<ImportPatch>({
+      {"_exit", reinterpret_cast<void*>(followed_exit)},
+      {"_Exit", reinterpret_cast<void*>(followed_exit)},
+  });
+  patch_all_imports(patches);
+}
+
+ParsedOptions read_options() { return parse_options(own_variable(kOptionsVariable)); }
 
 /// Another tool that the driver injects will want CUPTI for itself.
 bool other_tool_is_injected() {
@@ -74,6 +103,9 @@ void load_bundled_unwinder() {
 }
 
 void start_guard(bool is_late) {
+  remember_own_variables();
+  follow_pythons_variables();
+  Launcher::get();
   const ParsedOptions parsed = read_options();
   for (const std::string& error : parsed.errors) say(error + ". It is ignored.");
   for (const std::string& warning : parsed.warnings) say(warning);
@@ -86,6 +118,7 @@ void start_guard(bool is_late) {
   the_guard = new Guard(options, *driver, expand_log_name(options.log).value(), run_identity());
   pthread_atfork(
       before_fork, [] { unwinding_and_forks.end_event(); }, in_forked_child);
+  follow_quick_exits();
   if (is_late) the_adoption = new Adoption(the_guard.load()->services());
   const bool wraps = !is_late && wrappers_work && options.hooks != HookChoice::kCupti;
   if (wraps) the_guard.load()->writer().set_flag(log::kWrapHooks);
@@ -124,12 +157,13 @@ void warn_if_cuda_ran() {
           (other ? std::string(" is ") + other : " is unset") + ", and must name " + shim_path() +
           " when CUDA starts",
       Letter::kUnwatched);
-  tell_launcher(kUnwatchedLine);
+  Launcher::get().add(&RunSlot::unwatched);
 }
 
 [[gnu::constructor]] void on_load() {
   through_gate([] {
     loaded_in = getpid();
+    remember_own_variables();
     // The variable holds one path, and another tool's is kept.
     const char* other = std::getenv(kInjectionVariable);
     Dl_info self{};
@@ -141,9 +175,8 @@ void warn_if_cuda_ran() {
 
 // This runs after the program's exit handlers and static destructors, which may still use CUDA.
 [[gnu::destructor]] void on_unload() {
-  if (Guard* guard = the_guard) {
-    // A child of _Fork() or clone() has run no fork handler, and has no log.
-    if (guard->writer().file().first_header().pid != static_cast<uint32_t>(getpid())) return;
+  if (Guard* guard = own_guard()) {
+    if (is_interrupted()) return guard->process_exits_abruptly();
     try {
       inside_gate = true;
       guard->process_exits();  // Not through the gate: a shim that gave up closes its log too.
@@ -164,6 +197,7 @@ void attach() {
 
 Attachment attach_on_request() {
   through_gate([] {
+    remember_own_variables();
     if (attached) return;
     if (!cuda_has_started()) return ask_for_injection();
     if (!attached.exchange(true)) start_guard(true);
@@ -212,4 +246,12 @@ void give_up(const char* reason) noexcept {
 extern "C" [[gnu::visibility("default")]] int InitializeInjection() {
   cudaguard::attach();
   return 1;
+}
+
+/// GCC's AddressSanitizer ends a program in which any library comes before its own, lest that
+/// replace malloc(). The shim does not. ASan asks for this before it has started.
+// NOLINTNEXTLINE(readability-identifier-naming,bugprone-reserved-identifier)
+extern "C" [[gnu::visibility("default"), gnu::no_sanitize_address]] const char*
+__asan_default_options() {
+  return "verify_asan_link_order=0";
 }

@@ -22,10 +22,14 @@ CUresult Desk::pin(const Driver& driver) {
   if (!memory_) return CUDA_ERROR_OUT_OF_MEMORY;
   head().slots = {};
   last_tickets_ = {};
+  is_pinned_ = true;
   return CUDA_SUCCESS;
 }
 
-void Desk::abandon() { abandoned_.push_back(std::move(memory_)); }
+void Desk::abandon() {
+  is_pinned_ = false;
+  abandoned_.push_back(std::move(memory_));
+}
 
 bool Desk::add_copy(uint64_t address, uint64_t size, const char* to) {
   const uint64_t lead = address % kCell;

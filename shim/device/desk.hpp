@@ -4,17 +4,18 @@
 #pragma once
 
 #include <array>
+#include <chrono>
 #include <mutex>
 #include <span>
 #include <vector>
 
 #include "shim/device/own_kernels.hpp"
 #include "shim/device/pinned_memory.hpp"
-#include "shim/stacks/brief_mutex.hpp"
+#include "shim/stacks/fast_mutex.hpp"
 
 namespace cudaguard {
 
-/// Claim it before any call but withdraw().
+/// Claim it before any call but is_pinned() and withdraw().
 class Desk {
  public:
   static constexpr size_t kSize = 4U << 20;
@@ -23,6 +24,10 @@ class Desk {
   /// What one warp does at a time.
   static constexpr uint64_t kLargestJob = 4096;
   static constexpr size_t kMostJobs = 512;
+  /// For a batch on an idle stream. Only a device that is stuck for other reasons takes this long.
+  static constexpr std::chrono::seconds kLongestCopy{2};
+
+  using Claim = std::unique_lock<std::timed_mutex>;
 
   struct Job {
     CUdeviceptr address;
@@ -38,8 +43,12 @@ class Desk {
     uint32_t done;
   };
 
-  bool claim() { return !is_claimed_.exchange(true, std::memory_order_acquire); }
-  void leave() { is_claimed_.store(false, std::memory_order_release); }
+  /// Waits for another thread's batch to end. The claim is empty if it does not in time.
+  Claim claim(std::chrono::steady_clock::duration patience) {
+    Claim free(user_, std::try_to_lock);
+    return free ? std::move(free) : Claim(user_, std::chrono::system_clock::now() + patience);
+  }
+  bool is_pinned() const { return is_pinned_; }
 
   /// kSize bytes. Null until pin() has succeeded.
   char* bytes() const { return memory_ ? memory_->bytes() + sizeof(Head) : nullptr; }
@@ -77,7 +86,8 @@ class Desk {
   /// False if the kernel is at work and does not finish.
   bool stop_batch();
 
-  std::atomic<bool> is_claimed_{false};
+  std::timed_mutex user_;
+  std::atomic<bool> is_pinned_{false};
   std::unique_ptr<PinnedMemory> memory_;
   std::vector<std::unique_ptr<PinnedMemory>> abandoned_;
   int attempts_ = 0;
@@ -86,7 +96,7 @@ class Desk {
   uint32_t ticket_ = 0;
   Slot* slot_ = nullptr;
 
-  BriefMutex mutex_;
+  FastMutex mutex_;
   bool is_pending_ = false;  ///< While it is set, nothing above changes.
 };
 
@@ -97,7 +107,7 @@ class Desks {
   void withdraw(uint64_t address, uint64_t size);
 
  private:
-  BriefMutex mutex_;
+  FastMutex mutex_;
   std::vector<std::weak_ptr<Desk>> desks_;
 };
 

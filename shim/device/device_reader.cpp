@@ -6,8 +6,9 @@ namespace {
 using log::BufferKind;
 using Clock = std::chrono::steady_clock;
 
-/// The stream is idle, so only a device that is stuck for other reasons takes this long.
-constexpr std::chrono::seconds kLongestCopy{2};
+constexpr auto kLongestCopy = Desk::kLongestCopy;
+/// Each further attempt at a batch needs the free of another of its buffers.
+constexpr int kMostAttempts = 32;
 
 /// What a piece takes of the desk at most.
 constexpr uint64_t room_for(uint64_t size) { return size + 2 * Desk::kCell; }
@@ -35,12 +36,18 @@ DeviceReader::DeviceReader(const Driver& driver, Recorder& recorder, StreamProbe
 
 DeviceReader::~DeviceReader() {
   if (is_following_) desk_.end_batch();
-  if (has_desk_) desk_.leave();
 }
 
-bool DeviceReader::prepare() {
-  has_desk_ = has_desk_ || (driver_.register_host.function && desk_.claim());
-  if (!has_desk_ || desk_.bytes()) return has_desk_;
+void DeviceReader::prepare() {
+  if (desk_.is_pinned() || !context_.is_idle()) return;
+  take_desk();
+  leave_desk();
+}
+
+bool DeviceReader::take_desk() {
+  if (!driver_.register_host.function) return false;
+  if (!claim_) claim_ = desk_.claim(patience_ + kLongestCopy);
+  if (!claim_ || desk_.bytes()) return claim_.owns_lock();
   if (!desk_.is_hopeless() && context_.is_idle()) {
     probe_.beside_captures(stream_.handle, [&] { return desk_.pin(driver_); });
   }
@@ -75,11 +82,12 @@ bool DeviceReader::may_read(uint64_t address, uint64_t size) const {
 }
 
 CUresult DeviceReader::settle() {
-  if (!earlier_work_ && uses_kernel() && prepare()) {
+  if (!earlier_work_ && uses_kernel() && take_desk()) {
     const std::span<ZoneJob> later = std::exchange(zones_, {});
     run_kernel({});
     zones_ = later;
   }
+  leave_desk();
   if (!earlier_work_) {
     const Clock::time_point start = Clock::now();
     earlier_work_ = probe_.wait(context_, stream_, start + patience_);
@@ -92,22 +100,26 @@ void DeviceReader::flush() {
   if (!zones_.empty()) run({});
 }
 
-bool DeviceReader::read(std::span<const Request> requests) {
+bool DeviceReader::read(std::span<Request> requests) {
   uint64_t room = Desk::kSize;
   for (const ZoneJob& job : zones_) room -= job.fills ? 0 : room_for(job.zone->size);
   uint64_t needed = 0;
   for (const Request& one : requests) needed += room_for(one.to.size());
-  if (needed <= room) return run(requests);
-
-  flush();
-  for (Request rest : requests) {
-    while (!rest.to.empty()) {
-      const size_t size = std::min(Desk::kSize - room_for(0), rest.to.size());
-      if (!run(std::array{Request{rest.address, rest.to.first(size)}})) return false;
-      rest = {rest.address + size, rest.to.subspan(size)};
+  if (needed <= room) {
+    run(requests);
+  } else {
+    flush();
+    for (Request& one : requests) {
+      for (size_t done = 0; done < one.to.size() && !one.is_left_out;) {
+        const size_t size = std::min(Desk::kSize - room_for(0), one.to.size() - done);
+        Request piece{one.address + done, one.to.subspan(done, size)};
+        run({&piece, 1});
+        one.is_left_out = piece.is_left_out;
+        done += size;
+      }
     }
   }
-  return true;
+  return std::ranges::none_of(requests, &Request::is_left_out);
 }
 
 /// Gives each piece that is read its place on the desk, as far from a cell's start as on the
@@ -121,22 +133,22 @@ bool DeviceReader::for_each_place(std::span<const Request> requests, Visit visit
            lead;
   };
   for (ZoneJob& job : zones_) {
+    if (job.is_left_out) continue;
     const Zone& zone = *job.zone;
     char* place = job.fills ? nullptr : place_for(zone.address, zone.size);
     if (!visit(zone.address, zone.size, place, &job, nullptr)) return false;
   }
   for (const Request& one : requests) {
+    if (one.is_left_out) continue;
     char* place = place_for(one.address, one.to.size());
     if (!visit(one.address, one.to.size(), place, nullptr, &one)) return false;
   }
   return true;
 }
 
-bool DeviceReader::is_safe(std::span<const Request> requests) const {
-  return std::none_of(zones_.begin(), zones_.end(),
-                      [](const ZoneJob& job) { return job.zone->is_gone.load(); }) &&
-         std::all_of(requests.begin(), requests.end(),
-                     [&](const Request& one) { return may_read(one.address, one.to.size()); });
+void DeviceReader::leave_out_freed(std::span<Request> requests) const {
+  for (ZoneJob& job : zones_) job.is_left_out |= job.zone->is_gone;
+  for (Request& one : requests) one.is_left_out |= !may_read(one.address, one.to.size());
 }
 
 void DeviceReader::collect(std::span<const Request> requests) {
@@ -149,31 +161,36 @@ void DeviceReader::collect(std::span<const Request> requests) {
   });
 }
 
-bool DeviceReader::run(std::span<const Request> requests) {
+void DeviceReader::run(std::span<Request> requests) {
   bool is_done = false;
-  if (fault_ == CUDA_SUCCESS && earlier_work_.value_or(CUDA_SUCCESS) == CUDA_SUCCESS && prepare()) {
+  for (int attempt = 0; !is_done && attempt < kMostAttempts && fault_ == CUDA_SUCCESS &&
+                        earlier_work_.value_or(CUDA_SUCCESS) == CUDA_SUCCESS && take_desk();
+       ++attempt) {
     const std::optional<bool> by_kernel = run_kernel(requests);
-    is_done = by_kernel ? *by_kernel : settle() == CUDA_SUCCESS && run_copies(requests);
+    is_done =
+        by_kernel ? *by_kernel : settle() == CUDA_SUCCESS && take_desk() && run_copies(requests);
+    if (!was_withdrawn_) break;
   }
   if (is_done) collect(requests);
+  for (Request& one : requests) one.is_left_out |= !is_done;
   zones_ = {};
-  return is_done;
+  leave_desk();
 }
 
-std::optional<CUresult> DeviceReader::begin_batch(std::span<const Request> requests, Mark mark) {
+std::optional<CUresult> DeviceReader::begin_batch(std::span<Request> requests, Mark mark) {
   const OwnKernels* own = kernels();
   if (!own || !desk_.is_mapped()) return std::nullopt;
-  desk_.clear_jobs();
   const auto add = [&](uint64_t address, uint64_t size, const char* place, ZoneJob*,
                        const Request*) {
     return place ? desk_.add_copy(address, size, place)
                  : desk_.add_fill(address, size, kZonePattern);
   };
-  if (!for_each_place(requests, add)) return std::nullopt;
   // From the check until the batch can be withdrawn, a free in another thread waits.
   const CUresult result = recorder_.reads_and_frees.between_events([&] {
-    return is_safe(requests) ? desk_.begin_batch(driver_, *own, stream_.handle, mark)
-                             : CUDA_ERROR_NOT_READY;
+    leave_out_freed(requests);
+    desk_.clear_jobs();
+    return for_each_place(requests, add) ? desk_.begin_batch(driver_, *own, stream_.handle, mark)
+                                         : CUDA_ERROR_NOT_READY;
   });
   if (result == CUDA_SUCCESS || is_sticky(result)) return result;
   if (is_refusal(result)) {
@@ -182,7 +199,7 @@ std::optional<CUresult> DeviceReader::begin_batch(std::span<const Request> reque
   return std::nullopt;
 }
 
-std::optional<bool> DeviceReader::run_kernel(std::span<const Request> requests) {
+std::optional<bool> DeviceReader::run_kernel(std::span<Request> requests) {
   const bool had_copies = !context_.copies.is_empty();
   const PendingWork::Count copied = context_.copies.now();
   const std::optional<CUresult> begun = begin_batch(requests, {});
@@ -191,7 +208,7 @@ std::optional<bool> DeviceReader::run_kernel(std::span<const Request> requests) 
   if (state == CUDA_SUCCESS) {
     if (!desk_.batch_is_done()) {
       const Clock::time_point start = Clock::now();
-      state = probe_.await(context_, stream_, earlier_work_ ? kLongestCopy : patience_,
+      state = probe_.await(context_, stream_, earlier_work_ ? Duration(kLongestCopy) : patience_,
                            [&] { return desk_.batch_is_done(); });
       if (!earlier_work_) waited_ = Clock::now() - start;
     }
@@ -201,6 +218,7 @@ std::optional<bool> DeviceReader::run_kernel(std::span<const Request> requests) 
     is_done = desk_.end_batch();
   }
   if (state == CUDA_SUCCESS) context_.copies.drained(stream_, copied);
+  was_withdrawn_ = state == CUDA_SUCCESS && !is_done && uses_kernel();
   if (!begun) return std::nullopt;
   const bool is_alone = earlier_work_ || (!had_copies && context_.flights.is_empty());
   if (is_sticky(state) && *begun == CUDA_SUCCESS && is_alone) fault_ = state;
@@ -208,10 +226,14 @@ std::optional<bool> DeviceReader::run_kernel(std::span<const Request> requests) 
   return state == CUDA_SUCCESS && !uses_kernel() ? std::nullopt : std::optional(is_done);
 }
 
-bool DeviceReader::run_copies(std::span<const Request> requests) {
+bool DeviceReader::run_copies(std::span<Request> requests) {
   // From the check to the end of the copies, a free in another thread waits.
   return desk_.bytes() && recorder_.reads_and_frees.between_events([&] {
-    if (!is_safe(requests)) return false;
+    leave_out_freed(requests);
+    // A fill cannot be withdrawn, and may land late. That is harmless only in memory that the
+    // program keeps until the launch behind it has ended, or whose free waits for the device.
+    for (ZoneJob& job : zones_)
+      job.is_left_out |= job.fills && !job.is_held && job.owner->record.kind != BufferKind::kDevice;
     bool issued = false;
     const CUresult result = probe_.beside_captures(stream_.handle, [&] {
       CUresult taken = CUDA_SUCCESS;
@@ -234,15 +256,19 @@ bool DeviceReader::run_copies(std::span<const Request> requests) {
 
 std::optional<CUresult> DeviceReader::follow(Mark mark) {
   const std::optional<CUresult> begun =
-      !zones_.empty() && prepare() ? begin_batch({}, mark) : std::nullopt;
+      !zones_.empty() && take_desk() ? begin_batch({}, mark) : std::nullopt;
   is_following_ = begun == CUDA_SUCCESS;
+  if (!is_following_) leave_desk();
   return begun;
 }
 
 void DeviceReader::end_following() {
   if (!std::exchange(is_following_, false)) return;
-  if (desk_.end_batch()) collect({});
-  zones_ = {};
+  if (desk_.end_batch()) {
+    collect({});
+    zones_ = {};
+  }
+  leave_desk();
 }
 
 }  // namespace cudaguard

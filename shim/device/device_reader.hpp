@@ -14,7 +14,8 @@ inline bool is_plain_device_memory(log::BufferKind kind) {
   return kind == kDevice || kind == kPool || kind == kMapped || kind == kGlobal;
 }
 
-/// For one launch, in the context that is current.
+/// For one launch, in the context that is current. It has the context's desk only while a batch is
+/// under way. If another thread frees memory of a batch, the batch is made again without that.
 class DeviceReader {
  public:
   using Duration = std::chrono::steady_clock::duration;
@@ -22,12 +23,16 @@ class DeviceReader {
   struct Request {
     uint64_t address;
     std::span<char> to;
+    bool is_left_out = false;
   };
 
   struct ZoneJob {
     ShadowMap::Ref owner;
     Zone* zone = nullptr;  ///< The owner's.
     bool is_argument = false;
+    /// The program has promised to keep the buffer until this launch has ended.
+    bool is_held = false;
+    bool is_left_out = false;
     bool fills = false;  ///< Or else it checks.
     bool is_done = false;
     bool is_damaged = false;
@@ -46,7 +51,7 @@ class DeviceReader {
 
   /// Pins the context's desk, if that is still to be done and nothing is in flight: the driver may
   /// wait for the device meanwhile.
-  bool prepare();
+  void prepare();
   bool uses_kernel() const { return kernels() != nullptr; }
 
   bool may_read(const ShadowMap::Buffer& allocation) const;
@@ -63,13 +68,15 @@ class DeviceReader {
   /// They are done with the next batch, and must live until then.
   void add(std::span<ZoneJob> zones) { zones_ = zones; }
   void flush();
-  /// All or nothing. The bytes are in ordinary memory when it returns, where no fault can reach.
-  bool read(std::span<const Request> requests);
+  /// The bytes are in ordinary memory when it returns, where no fault can reach. Returns false if
+  /// any request has been left out.
+  bool read(std::span<Request> requests);
 
   /// Queues the kernel behind a launch, to do the zone jobs and write the mark, and does not wait.
   /// Empty if it cannot. If it succeeds, end_following() must follow.
   std::optional<CUresult> follow(Mark mark);
   bool has_followed() const { return desk_.batch_is_done(); }
+  /// If the batch was withdrawn, its jobs stay for the next flush().
   void end_following();
 
   /// A sticky error that surfaced when only the shim's own work can have caused it, or success.
@@ -77,14 +84,16 @@ class DeviceReader {
 
  private:
   const OwnKernels* kernels() const;
-  bool run(std::span<const Request> requests);
+  bool take_desk();
+  void leave_desk() { claim_ = {}; }
+  void run(std::span<Request> requests);
   template <class Visit>
   bool for_each_place(std::span<const Request> requests, Visit visit) const;
-  bool is_safe(std::span<const Request> requests) const;
-  std::optional<CUresult> begin_batch(std::span<const Request> requests, Mark mark);
+  void leave_out_freed(std::span<Request> requests) const;
+  std::optional<CUresult> begin_batch(std::span<Request> requests, Mark mark);
   /// Empty if the batch is not for the kernel.
-  std::optional<bool> run_kernel(std::span<const Request> requests);
-  bool run_copies(std::span<const Request> requests);
+  std::optional<bool> run_kernel(std::span<Request> requests);
+  bool run_copies(std::span<Request> requests);
   void collect(std::span<const Request> requests);
 
   const Driver& driver_;
@@ -94,8 +103,9 @@ class DeviceReader {
   Desk& desk_;
   StreamKey stream_;
   bool may_launch_;
-  bool has_desk_ = false;
+  Desk::Claim claim_;
   bool is_following_ = false;
+  bool was_withdrawn_ = false;  ///< The last batch, by a free in another thread.
   Duration patience_{};
   Duration waited_{};
   std::optional<CUresult> earlier_work_;

@@ -105,6 +105,7 @@ void Graphs::add_marks(Pending& pending, const Instantiation& call) {
 After Graphs::guard_instantiation(const CallSite& site, const Instantiation& call) {
   std::optional<GraphShape> shape = GraphShape::read(driver_, call.graph);
   if (!shape) {
+    recorder_.count(log::Gap::kUnmarkedGraph);
     return [this, call](CUresult result) {
       if (result == CUDA_SUCCESS) destroy_executable(call.updated ? call.updated : *call.result);
       return result;
@@ -112,7 +113,7 @@ After Graphs::guard_instantiation(const CallSite& site, const Instantiation& cal
   }
   const auto pending =
       std::make_shared<Pending>(contexts_.of(site.context), *std::move(shape), driver_, call.graph);
-  add_marks(*pending, call);
+  if (site.may_use_device || call.updated) add_marks(*pending, call);
   return [this, site, call, pending](CUresult result) {
     MarkNodes& mark_nodes = pending->mark_nodes;
     if (result == CUDA_SUCCESS) instantiated(*pending, call);
@@ -130,6 +131,7 @@ After Graphs::guard_instantiation(const CallSite& site, const Instantiation& cal
 
 void Graphs::instantiated(Pending& pending, const Instantiation& call) {
   const bool is_marked = pending.mark_nodes.are_added();
+  if (!is_marked && pending.shape.nodes.size() > 1) recorder_.count(log::Gap::kUnmarkedGraph);
   const std::vector<uint32_t> words = MarkNodes::words_for(pending.shape);
   const NodeOrigin unseen{.sequence = recorder_.next_sequence(), .device = pending.context->device};
   auto plan = std::make_shared<Plan>(Plan{{}, is_marked ? pending.marks : nullptr});
@@ -200,6 +202,7 @@ void Graphs::updated(const CallSite& site, const NodeUpdate& call) {
     record.captured = origin.sequence;
     if (is_child || step->work.empty()) continue;
     record.stack = step->work[0].operation.record.stack;
+    one.stack_hold = step->work[0].stack_hold;
     record.device = step->work[0].operation.record.device;
   }
   step = std::make_shared<Step>(Step{step->after, std::move(work), step->mark});
@@ -232,6 +235,8 @@ Graphs::Start Graphs::begin_run(const void* handle) {
   if (known == executables_.end()) return {};
   Executable& executable = known->second;
   executable.notes.clear();
+  if (executable.freed_untold > 0)
+    recorder_.count(log::Gap::kLostWarning, std::exchange(executable.freed_untold, 0));
   ++executable.runs;
   if (executable.is_unknown) return {nullptr, executable.has_collective};
   Start start{std::make_shared<GraphRun>(GraphRun{executable.plan, executable.runs}),
@@ -264,8 +269,11 @@ void Graphs::buffer_freed(const log::BufferRecord& buffer) {
   const std::lock_guard lock(mutex_);
   bool is_noted = false;
   for (auto& [handle, executable] : executables_) {
-    if (executable.held.erase(buffer.allocated) == 0 || executable.freed.size() == kMostFreed)
+    if (executable.held.erase(buffer.allocated) == 0) continue;
+    if (executable.freed.size() == kMostFreed) {
+      ++executable.freed_untold;
       continue;
+    }
     std::optional<Flight> node = node_holding(*executable.plan, {.sequence = buffer.freed}, buffer);
     if (!node) continue;
     executable.freed.push_back(buffer);

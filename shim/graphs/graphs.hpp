@@ -53,6 +53,7 @@ class Graphs {
     std::unordered_map<CUgraphNode, uint32_t> positions;  ///< Of the nodes that it was made from.
     std::unordered_set<log::Sequence> held;  ///< Buffers, by their allocation. Some may be no more.
     std::vector<log::BufferRecord> freed;
+    uint64_t freed_untold = 0;  ///< Those for which that list had no room.
     /// The notes on tensors, with the process's count of launches at that time.
     std::vector<std::pair<log::IncidentRecord*, uint64_t>> notes;
   };

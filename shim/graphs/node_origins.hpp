@@ -17,6 +17,7 @@ struct NodeOrigin {
   std::shared_ptr<Kernel> kernel;
   std::shared_ptr<Code> code;
   std::vector<log::BufferRecord> private_tensors;
+  log::Dictionary::Hold stack_hold;
 };
 
 /// Thread-safe.

@@ -3,7 +3,11 @@
 namespace cudaguard {
 
 NodeOrigin NodeReader::origin_here(int32_t device) {
-  return {recorder_.stacks().capture(), recorder_.next_sequence(), device};
+  const log::StackId stack = recorder_.stacks().capture();
+  return {.stack = stack,
+          .sequence = recorder_.next_sequence(),
+          .device = device,
+          .stack_hold = recorder_.dictionary().hold(stack)};
 }
 
 void NodeReader::captured(CUstream stream, const NodeWork& work, int32_t device) {
@@ -47,7 +51,7 @@ std::vector<Flight> NodeReader::read(const NodeWork& work, const NodeOrigin& ori
       std::ranges::move(read(*child, node, origin), std::back_inserter(flights));
     return flights;
   }
-  Flight flight{.private_tensors = origin.private_tensors};
+  Flight flight{.private_tensors = origin.private_tensors, .stack_hold = origin.stack_hold};
   log::OperationRecord& record = flight.operation.record;
   record.stack = origin.stack;
   record.captured = origin.sequence;

@@ -1,5 +1,7 @@
 #include "shim/guard/audit_queue.hpp"
 
+#include "shim/guard/launcher.hpp"
+
 namespace cudaguard {
 
 void AuditQueue::add(const Context& context, const Flight& launch,
@@ -20,16 +22,15 @@ void AuditQueue::add(const Context& context, const Flight& launch,
   }
 
   const std::lock_guard lock(mutex_);
+  log::IncidentRecord* written = nullptr;
   if (const auto known = recorded_.find(key); known != recorded_.end()) {
-    if (known->second) ++known->second->count;
+    written = known->second;
+    if (written) ++written->count;
   } else if (recorded_.size() < kMostLaunches) {
-    recorded_.emplace(key, incidents_.audit(context, launch));
+    written = recorded_.emplace(key, incidents_.audit(context, launch)).first->second;
+    if (is_empty_.exchange(false)) Launcher::get().add(&RunSlot::owes_audit);
   }
-}
-
-bool AuditQueue::is_empty() const {
-  const std::lock_guard lock(mutex_);
-  return recorded_.empty();
+  if (!written) recorder_.count(log::Gap::kNotAudited);
 }
 
 }  // namespace cudaguard

@@ -13,16 +13,19 @@ class AuditQueue {
  public:
   static constexpr size_t kMostLaunches = 4096;
 
-  explicit AuditQueue(Incidents& incidents) : incidents_(incidents) {}
+  AuditQueue(Recorder& recorder, Incidents& incidents)
+      : recorder_(recorder), incidents_(incidents) {}
 
   /// Records the launch, or only counts it if one with the same kernel, shape and layout of buffers
   /// has been recorded.
   void add(const Context& context, const Flight& launch, std::span<const Pointee> pointees);
-  bool is_empty() const;
+  bool is_empty() const { return is_empty_; }
 
  private:
+  Recorder& recorder_;
   Incidents& incidents_;
-  mutable std::mutex mutex_;
+  std::atomic<bool> is_empty_{true};
+  std::mutex mutex_;
   std::unordered_map<std::string, log::IncidentRecord*> recorded_;
 };
 

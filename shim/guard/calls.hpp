@@ -31,6 +31,8 @@ struct CallSite {
   CUcontext context = nullptr;
   const char* kernel_name = nullptr;     ///< CUPTI's, where it gives one.
   Intervention* intervention = nullptr;  ///< Null under CUPTI.
+  /// False where the shim is to make queries only, and no launch, copy, load or edit of its own.
+  bool may_use_device = true;
 };
 
 // A stream is never null here: the hooks put in CU_STREAM_LEGACY or CU_STREAM_PER_THREAD.

@@ -7,8 +7,8 @@
 
 namespace cudaguard {
 
-bool Code::write(log::RecordWriter& writer) {
-  if (!written) written = writer.append_values(log::RecordView::of(record, image)) != nullptr;
+bool Code::write(Recorder& recorder) {
+  if (!written) written = recorder.add_values(record, image);
   return written;
 }
 
@@ -23,6 +23,7 @@ void CodeTable::loaded(const void* handle, const void* image) {
 void CodeTable::loaded_from_file(const void* handle, const char* path) {
   std::error_code error;
   const bool fits = std::filesystem::file_size(path, error) <= kLargestImage;
+  if (!fits) recorder_.count(log::Gap::kLostCode);
   add(handle, {}, fits ? read_proc_file(path) : "");
 }
 
@@ -33,6 +34,7 @@ void CodeTable::add(const void* handle, log::Frame place, std::string_view image
   const std::lock_guard lock(mutex_);
   const bool keeps_image = !image.empty() && !lacks_ptx && image.size() <= kLargestImage &&
                            bytes_ + image.size() <= kMostBytes;
+  if (!keeps_image && !image.empty() && !lacks_ptx) recorder_.count(log::Gap::kLostCode);
   const bool in_file = place.module() != log::ModuleId{};
   // Even without either there is a record: it says that no other code is to be searched for.
   auto code = std::make_shared<Code>();

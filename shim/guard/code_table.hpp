@@ -6,7 +6,7 @@
 #include <unordered_map>
 
 #include "shim/guard/recorder.hpp"
-#include "shim/stacks/brief_mutex.hpp"
+#include "shim/stacks/fast_mutex.hpp"
 
 namespace cudaguard {
 
@@ -16,7 +16,7 @@ struct Code {
   std::atomic<bool> written{false};
 
   /// Once. False if there is no room.
-  bool write(log::RecordWriter& writer);
+  bool write(Recorder& recorder);
 };
 
 /// Thread-safe.
@@ -47,7 +47,7 @@ class CodeTable {
   void add(const void* handle, log::Frame place, std::string_view image);
 
   Recorder& recorder_;
-  mutable BriefMutex mutex_;
+  mutable FastMutex mutex_;
   std::unordered_map<const void*, Entry> entries_;
   uint32_t count_ = 0;
   size_t bytes_ = 0;

@@ -16,6 +16,7 @@ std::shared_ptr<Context> Contexts::of(CUcontext current, CUstream stream) {
   if (device != log::kNoDevice && driver_.version >= 12030)
     driver_.device_attribute(&is_shared, kMpsEnabled, device);
   context->shares_faults = is_shared != 0;
+  if (device != log::kNoDevice) driver_.device_memory(&context->device_memory, device);
   recorder_.desks.add(context->equipment.desk);
   lock.lock();
   return contexts_.try_emplace(current, std::move(context)).first->second;
@@ -82,6 +83,16 @@ bool Contexts::are_all_idle() const {
   const auto contexts = all();
   return std::all_of(contexts.begin(), contexts.end(),
                      [](const auto& context) { return context->dead || context->is_idle(); });
+}
+
+uint64_t Contexts::count_unfinished_launches() const {
+  if (!lock_if_soon_free(mutex_)) return 0;
+  const std::lock_guard lock(mutex_, std::adopt_lock);
+  uint64_t count = 0;
+  for (const auto& [handle, context] : contexts_) {
+    if (!context->fault_is_known) count += context->flights.count_unfinished();
+  }
+  return count;
 }
 
 void Contexts::add_stream(CUstream stream, CUcontext current, bool is_blocking) {

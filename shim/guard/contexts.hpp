@@ -8,7 +8,7 @@
 #include <set>
 
 #include "shim/device/equipment.hpp"
-#include "shim/stacks/brief_mutex.hpp"
+#include "shim/stacks/fast_mutex.hpp"
 #include "shim/streams/flights.hpp"
 #include "shim/streams/pending_work.hpp"
 #include "shim/streams/turnstile.hpp"
@@ -31,6 +31,7 @@ struct Context {
   CUcontext owner;
   const int32_t device;
   bool shares_faults = false;  ///< Under MPS, with every process on its device.
+  size_t device_memory = 0;    ///< In bytes. Zero if unknown.
   Turnstile turnstile;
   Equipment equipment;
   Flights flights;
@@ -53,6 +54,8 @@ class Contexts {
   std::shared_ptr<Context> known(CUcontext handle) const;
   std::vector<std::shared_ptr<Context>> all() const;
   bool are_all_idle() const;
+  /// In the contexts that are alive. A signal handler may call it.
+  uint64_t count_unfinished_launches() const;
 
   /// The calling thread's. For a launch, the driver is not asked while the process has only one.
   CUcontext current(bool for_launch);
@@ -84,7 +87,7 @@ class Contexts {
 
   const Driver& driver_;
   Recorder& recorder_;
-  mutable BriefMutex mutex_;
+  mutable FastMutex mutex_;
   std::map<CUcontext, std::shared_ptr<Context>> contexts_;
   std::map<CUstream, std::shared_ptr<Context>> streams_;
   std::set<std::pair<const void*, const void*>> peers_;

@@ -53,6 +53,8 @@ std::optional<Driver> Driver::find(bool queries) {
   bind(driver.device_count, "cuDeviceGetCount");
   bind(driver.device_name, "cuDeviceGetName");
   bind(driver.device_attribute, "cuDeviceGetAttribute");
+  bind(driver.device_memory, "cuDeviceTotalMem_v2");
+  bind(driver.memory_info, "cuMemGetInfo_v2");
   bind(driver.pointer_attribute, "cuPointerGetAttribute");
   bind(driver.address_range, "cuMemGetAddressRange_v2");
   bind(driver.register_host, "cuMemHostRegister_v2");

@@ -59,6 +59,8 @@ struct Driver {
   DriverCall<decltype(cuDeviceGetCount)> device_count;
   DriverCall<decltype(cuDeviceGetName)> device_name;
   DriverCall<decltype(cuDeviceGetAttribute)> device_attribute;
+  DriverCall<decltype(cuDeviceTotalMem)> device_memory;
+  DriverCall<decltype(cuMemGetInfo)> memory_info;
   DriverCall<decltype(cuPointerGetAttribute)> pointer_attribute;
   DriverCall<decltype(cuMemGetAddressRange)> address_range;
   DriverCall<decltype(cuMemHostRegister)> register_host;

@@ -3,6 +3,7 @@
 //  - No lock that a callback needs is held without a time limit across a driver call or an unwind.
 //  - No global state is ever destroyed.
 //  - A child that was forked after cuInit does nothing at all.
+//  - The environment is read only while CUDA starts. See environment.hpp.
 #pragma once
 
 #include <pthread.h>
@@ -15,6 +16,12 @@ namespace cudaguard {
 
 inline std::atomic<bool> inert{false};
 inline thread_local bool inside_gate = false;
+/// Raised by the wrapper or the CUPTI callback, whichever saw this thread's driver call first.
+inline thread_local int calls_being_handled = 0;
+
+/// For exit handlers. If so, exit() was called from a signal handler that interrupted the shim or
+/// the driver, and this thread may hold any of their locks.
+inline bool is_interrupted() { return inside_gate || calls_being_handled > 0; }
 
 /// Tells the user, and stops the shim for good.
 void give_up(const char* reason) noexcept;

@@ -4,6 +4,7 @@
 
 #include "shim/guard/gate.hpp"
 #include "shim/guard/launch_guard.hpp"
+#include "shim/guard/launcher.hpp"
 #include "shim/guard/rank.hpp"
 #include "shim/guard/suppression_file.hpp"
 #include "shim/guard/transfer_guard.hpp"
@@ -14,6 +15,8 @@ namespace cudaguard {
 
 Guard::Guard(Options options, const Driver& driver, const std::string& log_path, uint64_t run)
     : services_(std::move(options), driver, log_path, run), memory_(services_) {
+  writer().begin_tally(Launcher::get().tally());
+  if (writer().file().save()) Launcher::get().set_log(writer().file().path());
   std::error_code ignored;
   services_.recorder.add_essential(
       log::ProcessRecord{static_cast<uint32_t>(driver.version), 0},
@@ -65,7 +68,7 @@ After Guard::begin(const CallSite& site, const Free& call) {
 
 After Guard::begin(const CallSite& site, const PhysicalMemory& call) {
   return [this, site, call](CUresult result) {
-    if (result == CUDA_ERROR_OUT_OF_MEMORY && Padding(services_).make_room(site)) return result;
+    if (result == CUDA_ERROR_OUT_OF_MEMORY && Padding(services_).make_room(site, 0)) return result;
     if (result == CUDA_SUCCESS) memory_.physical_memory_changed(call);
     return services_.notice(result, site);
   };
@@ -208,7 +211,7 @@ After Guard::begin(const CallSite& site, const HandleCreation& call) {
     const std::string_view bytes(static_cast<const char*>(call.handle_result),
                                  call.count * sizeof(void*));
     for (const void* handle : log::array_from_bytes<const void*>(bytes)) {
-      services_.kernels.learn(handle, call.is_kernel, call.name);
+      services_.kernels.learn(handle, call.parent, call.is_kernel, call.name);
       services_.codes.derived(handle, call.parent);
     }
   });
@@ -226,10 +229,10 @@ After Guard::begin(const CallSite& site, const CodeLoad& call) {
 After Guard::begin(const CallSite& /*site*/, const Unload& call) {
   if (call.holds_code) code_unloads();
   for (const void* owner : call.owners) {
-    services_.kernels.forget_graph(owner);
+    services_.kernels.unloaded(owner);
     services_.graphs.destroy_executable(owner);
     services_.codes.unloaded(owner);
-    memory_.owner_ends(owner, 0);
+    memory_.owner_ends(owner);
   }
   return {};
 }
@@ -242,7 +245,7 @@ After Guard::begin(const CallSite& /*site*/, const PrimaryRetain& call) {
 }
 
 After Guard::begin(const CallSite& site, const Teardown& call) {
-  if (call.surely) await_unfinished_launches(services_, site.name);
+  if (call.surely) await_last_launches(services_, site.name);
   services_.probe.pause();  // Other threads must not ask a context that is going.
   CUcontext handle = call.green     ? services_.contexts.remove_green(call.green)
                      : call.context ? call.context
@@ -296,12 +299,17 @@ void Guard::context_ends(CUcontext context) {
   services_.probe.pause();
   services_.probe.resume();
   code_unloads();
-  memory_.owner_ends(context, log::kFreedWithContext);
+  memory_.context_ends(context);
 }
 
 void Guard::mark_unwatched(std::string_view reason) {
   writer().set_flag(log::kUnwatched);
-  services_.recorder.note(reason);
+  services_.recorder.note(std::string(reason));
+}
+
+bool Guard::is_log_wanted() {
+  return services_.options.log_is_named || services_.incidents.findings() > 0 ||
+         writer().has_flag(log::kFailed);
 }
 
 void Guard::process_exits() {
@@ -313,11 +321,24 @@ void Guard::process_exits() {
   // The same run of the tool prints the suppressions' hit counts.
   const bool may_have_hits =
       !services_.options.suppressions.empty() && services_.incidents.hid_any();
-  if (!services_.audits.is_empty() || may_have_hits) services_.incidents.run_audit();
-  if (!services_.options.log_is_named && services_.incidents.findings() == 0 &&
-      !writer().has_flag(log::kFailed))
-    writer().file().remove();
-  writer().file().save();
+  const bool has_audit = !services_.audits.is_empty();
+  const bool is_judged = !(has_audit || may_have_hits) || services_.incidents.run_audit();
+  if (is_judged && !is_log_wanted()) writer().file().remove();
+  Launcher& launcher = Launcher::get();
+  launcher.set_log(writer().file().save() ? writer().file().path() : "");
+  if (has_audit && is_judged) launcher.add(&RunSlot::owes_audit, -1);
+  launcher.add(&RunSlot::exits);
+}
+
+// An audit stays in the log, for `cudaguard run` or the user.
+void Guard::process_exits_abruptly() noexcept {
+  services_.watcher.abandon();
+  if (writer().has_flag(log::kExited)) return;
+  writer().set_flag(log::kExited);
+  writer().count(log::Gap::kUnfinished, services_.contexts.count_unfinished_launches());
+  if (services_.options.leaks) writer().count(log::Gap::kUncheckedLeaks);
+  if (!is_log_wanted() && services_.audits.is_empty()) writer().file().remove();
+  Launcher::get().add(&RunSlot::exits);
 }
 
 }  // namespace cudaguard

@@ -25,11 +25,15 @@ class Guard {
   /// Keeps the reason for the report, which will not call the run clean.
   void mark_unwatched(std::string_view reason);
   void process_exits();
+  /// What of that a signal handler may do: it waits for nothing, and allocates nothing.
+  void process_exits_abruptly() noexcept;
 
   Services& services() { return services_; }
   log::RecordWriter& writer() { return services_.recorder.writer(); }
 
  private:
+  bool is_log_wanted();
+
   After begin(const CallSite& site, const Launch& call);
   After begin(const CallSite& site, const Transfer& call);
   After begin(const CallSite& site, const Allocation& call);

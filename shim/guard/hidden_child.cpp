@@ -106,8 +106,8 @@ class GoBetween {
     syscall(SYS_rt_sigaction, SIGCHLD, &default_action, nullptr, sizeof(uint64_t));
     std::array<int, 2> ends{};
     if (syscall(SYS_socketpair, AF_UNIX, SOCK_STREAM, 0, ends.data()) != 0) return errno;
-    const int error = posix_spawnp(&child_, arguments_[0], &actions_, &attributes_,
-                                   arguments_.data(), environment_.data());
+    const int error = posix_spawn(&child_, arguments_[0], &actions_, &attributes_,
+                                  arguments_.data(), environment_.data());
     syscall(SYS_close, kChildsEnd);
     return error;
   }
@@ -187,27 +187,49 @@ class GoBetween {
   bool is_open_ = true;
 };
 
+/// Returns an errno, or zero once the child has ended. Its stack grows down from `stack_top`.
+int run_in_clone(int (*body)(void*), void* argument, char* stack_top) {
+  sigset_t all;
+  sigset_t before;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &before);  // The program's handlers must not run in it.
+  const pid_t process = plain_clone(body, stack_top, CLONE_VM | CLONE_VFORK, argument);
+  const int error = process < 0 ? errno : 0;
+  if (process > 0) syscall(SYS_wait4, process, nullptr, __WCLONE, nullptr);
+  pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  return error;
+}
+
 }  // namespace
 
 ChildEnd run_hidden(ChildJob job) {
   void* memory = mmap(nullptr, kStackSize + kMostOutput, PROT_READ | PROT_WRITE,
                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (memory == MAP_FAILED) return {.code = errno};
-  char* output = static_cast<char*>(memory) + kStackSize;  // The stack grows down from there.
+  char* output = static_cast<char*>(memory) + kStackSize;
   GoBetween go_between(job, {output, kMostOutput});
-
-  sigset_t all;
-  sigset_t before;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &before);  // The program's handlers must not run in it.
-  const pid_t process = plain_clone(GoBetween::main, output, CLONE_VM | CLONE_VFORK, &go_between);
-  ChildEnd end = process < 0 ? ChildEnd{.code = errno} : go_between.end;
-  if (process > 0) syscall(SYS_wait4, process, nullptr, __WCLONE, nullptr);
-  pthread_sigmask(SIG_SETMASK, &before, nullptr);
-
+  const int error = run_in_clone(GoBetween::main, &go_between, output);
+  ChildEnd end = error != 0 ? ChildEnd{.code = error} : go_between.end;
   end.output.assign(output, end.output_size);
   munmap(memory, kStackSize + kMostOutput);
   return end;
+}
+
+int with_spare_descriptors(const std::function<int()>& body) {
+  struct Attempt {
+    const std::function<int()>& body;
+    int error;
+  } attempt{body, body()};
+  if (attempt.error != EMFILE) return attempt.error;
+  std::vector<char> stack(kStackSize);
+  const auto again = [](void* argument) noexcept {
+    Attempt& own = *static_cast<Attempt*>(argument);
+    close_all_but_stderr();
+    own.error = own.body();
+    return 0;
+  };
+  run_in_clone(again, &attempt, stack.data() + stack.size());
+  return attempt.error;
 }
 
 }  // namespace cudaguard

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <chrono>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -18,7 +19,7 @@ struct ChildEnd {
 };
 
 struct ChildJob {
-  std::vector<std::string> words;  ///< The first is searched on the PATH.
+  std::vector<std::string> words;  ///< The first is the command's path.
   std::vector<std::string> environment;
   std::vector<std::string_view> input;
   std::chrono::milliseconds limit{};
@@ -31,5 +32,9 @@ struct ChildJob {
 
 /// Waits for it. The calling thread handles no signal in that time.
 ChildEnd run_hidden(ChildJob job);
+
+/// Runs `body`, which opens a file or two and returns an errno or zero. If the program has used up
+/// its descriptors, it runs once more, in a hidden child that shares the memory but has free ones.
+int with_spare_descriptors(const std::function<int()>& body);
 
 }  // namespace cudaguard

@@ -19,6 +19,8 @@ constexpr uint32_t kJumpSlot = R_AARCH64_JUMP_SLOT;
 constexpr uint32_t kDataSlot = R_AARCH64_GLOB_DAT;
 #endif
 
+constexpr uint64_t kMostBytesSearched = 2U << 20;
+
 struct Library {
   uint64_t wanted = 0;
   uint64_t bias = 0;
@@ -108,6 +110,22 @@ int patch_imports(const void* address, std::span<const ImportPatch> patches) {
   if (!library) return 0;
   return patch_table(*library, DT_JMPREL, DT_PLTRELSZ, patches) +
          patch_table(*library, DT_RELA, DT_RELASZ, patches);
+}
+
+// The loader's lock keeps each library from being unloaded meanwhile. The largest libraries have a
+// million relocations of data, which would take too long to search.
+void patch_all_imports(std::span<const ImportPatch> patches) {
+  dl_iterate_phdr(
+      [](dl_phdr_info* info, size_t, void* argument) {
+        const auto& all = *static_cast<std::span<const ImportPatch>*>(argument);
+        const Library library{0, info->dlpi_addr, {info->dlpi_phdr, info->dlpi_phnum}};
+        if (library.segment_at(reinterpret_cast<uint64_t>(&patch_all_imports), PT_LOAD)) return 0;
+        patch_table(library, DT_JMPREL, DT_PLTRELSZ, all);
+        if (library.dynamic_value(DT_RELASZ) <= kMostBytesSearched)
+          patch_table(library, DT_RELA, DT_RELASZ, all);
+        return 0;
+      },
+      &patches);
 }
 
 bool patch_pointer(void** slot, void* value) {

@@ -15,6 +15,9 @@ struct ImportPatch {
 /// slots were changed.
 int patch_imports(const void* address, std::span<const ImportPatch> patches);
 
+/// The same in every loaded library but the shim itself.
+void patch_all_imports(std::span<const ImportPatch> patches);
+
 /// Rewrites one pointer in a library's data, such as a slot of a table of virtual functions.
 bool patch_pointer(void** slot, void* value);
 

@@ -1,8 +1,7 @@
 #include "shim/guard/incident_writer.hpp"
 
-#include <cstdlib>
-
 #include "shim/device/device_reader.hpp"
+#include "shim/guard/environment.hpp"
 #include "shim/memory/host_ranges.hpp"
 
 namespace cudaguard {
@@ -10,6 +9,12 @@ namespace {
 
 constexpr size_t kHistoryLength = 16;
 constexpr size_t kSearchedForLastGood = 2048;
+
+size_t room_left_by(log::Cause cause) {
+  return cause == log::Cause::kAudit         ? log::RecordWriter::kRoomLeftByAudits
+         : cause == log::Cause::kDeviceError ? 0
+                                             : log::RecordWriter::kRoomLeftByFindings;
+}
 
 }  // namespace
 
@@ -31,7 +36,7 @@ log::IncidentRecord* IncidentWriter::write(Facts& facts) {
   incident.values_budget_kb = options_.values ? std::max(options_.values_budget_kb, 1U) : 0;
 
   std::string tail = facts.more_records;
-  if (const char* test = std::getenv("PYTEST_CURRENT_TEST"))
+  if (const std::string test = current_test(); !test.empty())
     log::RecordView::of(log::TestRecord{}, test).append_to(tail);
   for (Flight& subject : facts.subjects) {
     subject.operation.record.role = log::Role::kSubject;
@@ -51,16 +56,19 @@ log::IncidentRecord* IncidentWriter::write(Facts& facts) {
   tail += surroundings(facts);
   if (!is_audit && incident.cause != log::Cause::kLeak) tail += history(facts);
 
-  // Audits must leave the room that is kept for findings.
   log::RecordWriter& writer = recorder_.writer();
   const auto record = log::RecordView::of(incident, tail);
+  const size_t room_left = room_left_by(incident.cause);
+  using enum log::RecordWriter::Priority;
   auto* written = static_cast<log::IncidentRecord*>(
-      is_audit ? writer.append_values(record, log::RecordWriter::kRoomLeftByAudits)
-               : writer.append(record, log::RecordWriter::Priority::kEssential));
+      is_audit ? writer.append_values(record, room_left)
+               : writer.append(record, room_left == 0 ? kFatal : kEssential));
+  if (!written) return nullptr;
+  recorder_.dictionary().write_for(record, room_left);
   for (const Flight& subject : facts.subjects) {
-    if (written && subject.values) subject.values->write(writer, incident.id, !is_audit);
-    if (written && options_.values && !is_audit) write_bystanders(subject, incident.id);
-    if (written && subject.code) subject.code->write(writer);
+    if (subject.values) subject.values->write(recorder_, incident.id, !is_audit);
+    if (options_.values && !is_audit) write_bystanders(subject, incident.id);
+    if (subject.code) subject.code->write(recorder_);
   }
   return written;
 }
@@ -90,7 +98,7 @@ void IncidentWriter::write_bystanders(const Flight& launch, log::IncidentId inci
                         : log::Omission::kImpossible,
         .flags = static_cast<uint8_t>(log::kAfterGap | (holds_indices ? log::kHoldsIndices : 0)),
         .operation = record};
-    recorder_.writer().append_values(log::RecordView::of(use));
+    recorder_.add_values(use);
   });
 }
 
@@ -128,7 +136,9 @@ std::string IncidentWriter::surroundings(const Facts& facts) {
     log::RecordView::of(buffer.record).append_to(records);
   }
   if (facts.record.cause == log::Cause::kAudit) return records;
-  for (const HostRange& range : read_host_ranges()) {
+  const std::vector<HostRange> host = read_host_ranges();
+  if (host.empty()) recorder_.count(log::Gap::kLostHostMappings);
+  for (const HostRange& range : host) {
     const auto inside = facts.addresses.lower_bound(range.record.start);
     if (inside != facts.addresses.end() && *inside < range.record.end) {
       log::RecordView::of(range.record, range.name).append_to(records);
@@ -162,6 +172,8 @@ void IncidentWriter::describe_tensors(log::IncidentRecord& incident, std::set<ui
            std::none_of(host.begin(), host.end(), holds_it);
   });
   torch_.describe(incident, addresses, in_launch);
+  // That may have added the forward stack.
+  recorder_.dictionary().write_for(log::RecordView::of(incident), room_left_by(incident.cause));
 }
 
 }  // namespace cudaguard

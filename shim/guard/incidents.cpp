@@ -3,9 +3,9 @@
 #include <thread>
 
 #include "shim/graphs/graph_run.hpp"
+#include "shim/guard/launcher.hpp"
 #include "shim/guard/messages.hpp"
 #include "shim/guard/report_tool.hpp"
-#include "shim/options/launcher_link.hpp"
 
 namespace cudaguard {
 namespace {
@@ -16,7 +16,6 @@ constexpr int kMostLeaksPrinted = 10;
 constexpr int kMostNotes = 256;
 constexpr int kMostNotesPrinted = 10;
 constexpr size_t kMostSubjects = 64;
-constexpr auto kEssential = StackTable::Priority::kEssential;
 
 /// Puts the nodes that may be running in place of their graphs' launches. Returns false if some had
 /// to be left out.
@@ -76,16 +75,11 @@ void Incidents::device_error(Context& context, CUresult error, const CallSite& s
   in_flight.marks_in_doubt |= std::ranges::any_of(in_flight.flights, has_lost_node_marks);
   if (in_flight.marks_in_doubt && !in_flight.flights.empty()) incident.flags |= log::kMarksInDoubt;
   if (!single_out_nodes(in_flight.flights) || in_flight.more) incident.flags |= log::kMoreInFlight;
-  const log::StackId here = recorder_.stacks().capture(kEssential);
   if (site.name) {
     incident.noticed_by = recorder_.call_symbol(site.name);
-    incident.noticed_at = here;
+    incident.noticed_at = recorder_.stacks().capture();
   }
   const bool is_this_call = !site.name && in_flight.flights.size() == 1;
-  if (is_this_call && recorder_.writer().has_flag(log::kFull)) {
-    log::OperationRecord& record = in_flight.flights[0].operation.record;
-    (record.node != 0 ? record.graph_stack : record.stack) = here;
-  }
   facts.subjects = std::move(in_flight.flights);
   facts.context = &context;
 
@@ -111,10 +105,18 @@ bool Incidents::other_work_may_be_guilty(const Context& context) const {
 
 void Incidents::bad_call(log::Cause cause, log::Operation operation, uint64_t address,
                          CUresult result) {
-  log::OperationRecord& record = operation.record;
-  if (record.stack == log::StackId{}) record.stack = recorder_.stacks().capture(kEssential);
-  const auto buffer = recorder_.buffers().live_at(operation.extents().at(0).address);
-  const Site site{cause, record.stack, buffer ? buffer->record.allocated_at : log::StackId{}};
+  const uint64_t pointer = operation.extents().at(0).address;
+  const ShadowMap::Ref live = recorder_.buffers().live_at(pointer);
+  const log::BufferRecord buffer =
+      live ? live->record
+           : recorder_.buffers().freed_at(pointer).value_or(ShadowMap::Buffer()).record;
+  const Site site{cause,
+                  operation.record.symbol,
+                  operation.record.stack,
+                  buffer.allocated_at,
+                  buffer.freed_at,
+                  {pointer == 0, pointer == address,
+                   cause == log::Cause::kBadFree && pointer == buffer.address}};
 
   const auto turn = take_turn();
   if (count_repeat(site)) return;
@@ -148,8 +150,10 @@ log::IncidentRecord* Incidents::write_new(const Site& site, IncidentWriter::Fact
 void Incidents::damage(const Context& context, const Damage& damage, const Flight* launch,
                        const CallSite& site, uint32_t flags) {
   const log::BufferRecord& owner = damage.owner.record;
-  const Site where{log::Cause::kDamage, launch ? launch->operation.record.stack : log::StackId{},
-                   owner.allocated_at};
+  const log::OperationRecord culprit = launch ? launch->operation.record : log::OperationRecord{};
+  const Site where{log::Cause::kDamage, culprit.symbol, culprit.stack, owner.allocated_at,
+                   owner.freed_at};
+  if (damage.is_beside_other) flags |= log::kBesideOtherDamage;
   const auto turn = take_turn();
   if (count_repeat(where)) return;
   IncidentWriter::Facts facts{{.cause = log::Cause::kDamage, .flags = flags},
@@ -160,7 +164,7 @@ void Incidents::damage(const Context& context, const Damage& damage, const Fligh
     facts.subjects = {*launch};
   } else {
     facts.record.noticed_by = recorder_.call_symbol(site.name);
-    facts.record.noticed_at = recorder_.stacks().capture(kEssential);
+    facts.record.noticed_at = recorder_.stacks().capture();
   }
   log::RecordView::of(damage.record).append_to(facts.more_records);
   log::RecordView::of(owner).append_to(facts.more_records);
@@ -175,12 +179,13 @@ void Incidents::leak(const Leaks::Site& leak) {
   log::RecordView::of(leak.first).append_to(facts.more_records);
   const log::IncidentRecord* written = writer_.write(facts);
   if (leaks_ < kMostLeaksPrinted) {
-    const uint32_t before = findings_;
-    announce(written, "a leak");
-    if (findings_ != before) ++leaks_;  // Suppressed leaks must not crowd out a new one.
-  } else if (leaks_++ == kMostLeaksPrinted) {
-    say("there are more leaks in " + recorder_.writer().file().path());
+    if (announce(written, "a leak")) ++leaks_;  // Suppressed leaks must not crowd out a new one.
+    return;
   }
+  count_findings(1);
+  if (!written) recorder_.count(log::Gap::kLostFinding);
+  if (leaks_++ == kMostLeaksPrinted)
+    say("there are more leaks in " + recorder_.writer().file().path());
 }
 
 log::IncidentRecord* Incidents::hang(const Context& context, std::vector<Flight> stuck,
@@ -203,9 +208,13 @@ log::IncidentRecord* Incidents::hang(const Context& context, std::vector<Flight>
 log::IncidentRecord* Incidents::note(log::Cause cause, const Context& context,
                                      std::vector<Flight> subjects, const log::BufferRecord& buffer,
                                      bool prints) {
-  const Site site{cause, subjects.front().operation.record.stack, buffer.freed_at};
+  const log::OperationRecord& user = subjects.front().operation.record;
+  const Site site{cause, user.symbol, user.stack, buffer.allocated_at, buffer.freed_at};
   if (const auto known = count_repeat(site)) return *known;
-  if (++notes_ > kMostNotes) return nullptr;
+  if (++notes_ > kMostNotes) {
+    recorder_.count(log::Gap::kLostWarning);
+    return nullptr;
+  }
   for (Flight& subject : subjects) {
     subject.values.reset();
     subject.code.reset();
@@ -214,11 +223,18 @@ log::IncidentRecord* Incidents::note(log::Cause cause, const Context& context,
   log::RecordView::of(buffer).append_to(facts.more_records);
   log::IncidentRecord* written = write_new(site, facts);
   hid_any_ = true;
-  if (!written || !prints || ++notes_printed_ > kMostNotesPrinted) return written;
+  if (!written) recorder_.count(log::Gap::kLostWarning);
+  if (!written || !prints) return written;
+  Launcher::get().add(&RunSlot::warnings);
+  if (++notes_printed_ > kMostNotesPrinted) return written;
   const auto turn = take_turn();
-  if (!deliver_incident(recorder_.writer(), *written))
+  const std::optional<Judgement> judged = deliver_incident(recorder_.writer(), *written);
+  if (!judged) {
     say_without_report(recorder_.writer(), "a launch may use a buffer that has been freed",
                        Letter::kNote);
+  } else if (judged->text.empty()) {
+    Launcher::get().add(&RunSlot::warnings, -1);  // It is suppressed.
+  }
   return written;
 }
 
@@ -232,20 +248,25 @@ log::IncidentRecord* Incidents::audit(const Context& context, const Flight& laun
   return writer_.write(facts);
 }
 
-void Incidents::run_audit() {
-  const std::optional<bool> has_findings = deliver_audit(recorder_.writer());
-  if (!has_findings)
+bool Incidents::run_audit() {
+  const std::optional<Judgement> judged = deliver_audit(recorder_.writer());
+  if (!judged) {
     say_without_report(recorder_.writer(), "the audit has not been judged", Letter::kNote);
-  if (has_findings == true) tell_launcher(kFindingLine);
-  if (has_findings != false) ++findings_;
+  } else if (judged->has_findings) {
+    const std::vector<std::string> verdicts = verdicts_in(judged->text);
+    count_findings(std::max(static_cast<int32_t>(verdicts.size()), 1));
+    if (!verdicts.empty()) Launcher::get().set_verdict(verdicts[0]);
+  }
+  return judged.has_value();
 }
 
 /// The documented moment for the text is a sync, which returns at once in a dead context. In any
 /// other it could wait for ever.
-void Incidents::flush_assertions(const Context& context, CUcontext current) const {
-  std::optional<PushedContext> pushed;
-  if (context.handle == current || pushed.emplace(driver_, context.owner)) {
+void Incidents::flush_assertions(const Context& context, CUcontext current) {
+  if (context.handle == current) {
     driver_.synchronize_context();
+  } else {
+    probe_.in_context(context, [&] { return driver_.synchronize_context(); });
   }
 }
 
@@ -261,23 +282,38 @@ void Incidents::write_assertions(log::IncidentId incident) {
       break;
     }
   }
+  uint64_t left_out = tap_.lines_heard();
   for (const AssertionTap::Assertion& assertion : tap_.take()) {
-    recorder_.add_essential(log::AssertionRecord{assertion.threads, incident, 0},
-                            assertion.first_line);
+    const log::AssertionRecord record{assertion.threads, incident, 0};
+    if (recorder_.writer().append(log::RecordView::of(record, assertion.first_line),
+                                  log::RecordWriter::Priority::kFatal))
+      left_out -= std::min(left_out, assertion.threads);
   }
+  recorder_.count(log::Gap::kLostAssertion, left_out);
 }
 
-void Incidents::announce(const log::IncidentRecord* written, const std::string& one_line) {
+void Incidents::count_findings(int32_t more) {
+  findings_ += more;
+  Launcher::get().add(&RunSlot::findings, more);
+}
+
+// It counts before it is judged, since the process may not live to hear the tool's answer.
+bool Incidents::announce(const log::IncidentRecord* written, const std::string& one_line) {
   log::RecordWriter& writer = recorder_.writer();
-  const std::optional<bool> counts = written ? deliver_incident(writer, *written) : std::nullopt;
-  if (counts == false) {
+  count_findings(1);
+  if (!written) recorder_.count(log::Gap::kLostFinding);
+  const std::optional<Judgement> judged =
+      written ? deliver_incident(writer, *written) : std::nullopt;
+  if (judged && !judged->has_findings) {
+    count_findings(-1);
     hid_any_ = true;
-    return;
+    return false;
   }
-  ++findings_;
-  tell_launcher(kFindingLine);
-  if (!counts) say_without_report(writer, one_line, Letter::kFinding, written != nullptr);
-  writer.file().flush();
+  const std::vector<std::string> verdicts = verdicts_in(judged ? judged->text : "");
+  Launcher::get().set_verdict(verdicts.empty() ? one_line : verdicts[0]);
+  if (!judged) say_without_report(writer, one_line, Letter::kFinding, written != nullptr);
+  Launcher::get().set_log(writer.file().flush() ? writer.file().path() : "");
+  return true;
 }
 
 }  // namespace cudaguard

@@ -4,7 +4,6 @@
 #include <atomic>
 #include <map>
 #include <mutex>
-#include <tuple>
 
 #include "shim/guard/assertion_tap.hpp"
 #include "shim/guard/incident_writer.hpp"
@@ -51,11 +50,11 @@ class Incidents {
 
   /// Returns the record in the log, or null without room.
   log::IncidentRecord* audit(const Context& context, const Flight& launch);
-  /// Has the recorded launches replayed, and their findings printed.
-  void run_audit();
+  /// Has the recorded launches replayed, and their findings printed. False if that failed.
+  bool run_audit();
 
   bool had_device_error() const { return had_device_error_; }
-  /// How many findings have been announced. Repeats and suppressed ones do not count.
+  /// How many findings have been announced, or are being. Repeats and suppressed ones do not count.
   uint32_t findings() const { return findings_; }
   /// Whether some incident turned out to be suppressed, or only a note.
   bool hid_any() const { return hid_any_; }
@@ -65,17 +64,31 @@ class Incidents {
   void wait_for_report();
 
  private:
-  /// The call's place, and the place where the buffer was allocated.
-  using Site = std::tuple<log::Cause, log::StackId, log::StackId>;
+  /// What two incidents must share to be one finding. It has all that a suppression can go by, so
+  /// that a suppression of one never hides another.
+  struct Site {
+    log::Cause cause{};
+    log::SymbolId symbol{};  ///< The kernel or call.
+    log::StackId stack{};
+    log::StackId allocated_at{};  ///< Of the buffer.
+    log::StackId freed_at{};
+    /// For a bad call, in which way its pointer is wrong.
+    std::array<bool, 3> flaws{};
+
+    // NOLINTNEXTLINE(modernize-use-nullptr): it misreads the generated comparison.
+    auto operator<=>(const Site&) const = default;
+  };
 
   std::unique_lock<std::timed_mutex> take_turn();
   /// Empty for a new site.
   std::optional<log::IncidentRecord*> count_repeat(const Site& site);
   log::IncidentRecord* write_new(const Site& site, IncidentWriter::Facts& facts);
   bool other_work_may_be_guilty(const Context& context) const;
-  void flush_assertions(const Context& context, CUcontext current) const;
+  void flush_assertions(const Context& context, CUcontext current);
   void write_assertions(log::IncidentId incident);
-  void announce(const log::IncidentRecord* written, const std::string& one_line);
+  /// Returns whether it is a finding, and not suppressed.
+  bool announce(const log::IncidentRecord* written, const std::string& one_line);
+  void count_findings(int32_t more);
 
   const Driver& driver_;
   Recorder& recorder_;

@@ -7,6 +7,7 @@ constexpr size_t kMostArgumentBytes = 32768;
 /// The larger structs of libraries have unused parts, which hold stale pointers.
 constexpr size_t kLargestPlainStruct = 64;
 constexpr size_t kMostExtraEntries = 16;
+constexpr size_t kUnloadedKernelsKept = 1024;
 constexpr const char* kGraphName = "CUDA graph";
 
 /// If the driver tells no count, the queries run until one fails with "invalid value". That leaves
@@ -46,6 +47,11 @@ bool is_collective(std::string_view name) {
     name.remove_prefix(std::min(name.find_first_not_of("_ZNL0123456789"), name.size()));
   }
   return name.starts_with("nccl");
+}
+
+/// XLA times a kernel behind this one, and releases it once all is queued.
+bool is_delay_kernel(std::string_view name) {
+  return name == "DelayKernel" || name.find("11DelayKernel") != std::string_view::npos;
 }
 
 void find_words(Kernel& kernel) {
@@ -114,18 +120,26 @@ std::shared_ptr<Kernel> KernelTable::find(const Launch& launch, const char* cupt
   lock.unlock();
   std::shared_ptr<Kernel> kernel = ask_driver(launch.handle, known_as_kernel, name, !told.empty());
   lock.lock();
-
-  // One kernel has a handle for each context, and a new one each time it is loaded.
-  const auto [first, last] = by_name_.equal_range(kernel->name);
-  const auto same = std::find_if(
-      first, last, [&](const auto& entry) { return entry.second->layout == kernel->layout; });
-  if (same != last) {
-    kernel = same->second;
-  } else {
-    kernel->symbol = recorder_.add_symbol(kernel->name, kernel->layout);
-    by_name_.emplace(kernel->name, kernel);
-  }
+  kernel = intern(std::move(kernel));
+  loaded_[launch.handle] = kernel;
   by_handle_[launch.handle] = {std::string(told), kernel};
+  return kernel;
+}
+
+/// One kernel has a handle for each context, and a new one each time it is loaded.
+std::shared_ptr<Kernel> KernelTable::intern(std::shared_ptr<Kernel> kernel) {
+  const size_t hash = BytesHash()(kernel->name);
+  for (auto [next, last] = by_name_.equal_range(hash); next != last; ++next) {
+    std::shared_ptr<Kernel> known = next->second.lock();
+    if (known && known->name == kernel->name && known->layout == kernel->layout) return known;
+  }
+  if (by_name_.size() > 2 * names_after_sweep_ + kUnloadedKernelsKept) {
+    std::erase_if(by_name_, [](const auto& one) { return one.second.expired(); });
+    names_after_sweep_ = by_name_.size();
+  }
+  std::tie(kernel->symbol, kernel->symbol_hold) =
+      recorder_.add_symbol(kernel->name, kernel->layout);
+  by_name_.emplace(hash, kernel);
   return kernel;
 }
 
@@ -148,7 +162,8 @@ std::shared_ptr<Kernel> KernelTable::ask_driver(void* handle, std::optional<bool
   find_words(*kernel);
   kernel->torch.recognise(kernel->types);
   kernel->is_collective = is_collective(kernel->name);
-  if (kernel->is_collective) kernel->policy.never_wait();
+  kernel->waits_for_host = is_delay_kernel(kernel->name);
+  if (kernel->is_collective || kernel->waits_for_host) kernel->policy.never_wait();
   return kernel;
 }
 
@@ -163,9 +178,10 @@ std::shared_ptr<Kernel> KernelTable::find_graph(const void* handle) {
   return graph;
 }
 
-void KernelTable::learn(const void* handle, bool is_kernel, const char* name) {
+void KernelTable::learn(const void* handle, const void* parent, bool is_kernel, const char* name) {
   const std::lock_guard lock(mutex_);
   learnt_[handle] = {is_kernel, name ? name : ""};
+  children_[parent].insert(handle);
   by_handle_.erase(handle);
 }
 
@@ -174,9 +190,20 @@ void KernelTable::forget_kernels() {
   by_handle_.clear();
 }
 
-void KernelTable::forget_graph(const void* handle) {
+void KernelTable::unloaded(const void* handle) {
   const std::lock_guard lock(mutex_);
   graphs_.erase(handle);
+  let_go(handle);
+}
+
+void KernelTable::let_go(const void* handle) {
+  learnt_.erase(handle);
+  if (auto kernel = loaded_.extract(handle))
+    recently_unloaded_.push_back(std::move(kernel.mapped()));
+  if (recently_unloaded_.size() > kUnloadedKernelsKept) recently_unloaded_.pop_front();
+  if (const auto children = children_.extract(handle)) {
+    for (const void* child : children.mapped()) let_go(child);
+  }
 }
 
 }  // namespace cudaguard

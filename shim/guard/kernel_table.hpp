@@ -2,14 +2,15 @@
 #pragma once
 
 #include <atomic>
-#include <map>
+#include <deque>
 #include <memory>
 #include <mutex>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "shim/guard/driver.hpp"
 #include "shim/guard/recorder.hpp"
-#include "shim/stacks/brief_mutex.hpp"
+#include "shim/stacks/fast_mutex.hpp"
 #include "shim/streams/wait_policy.hpp"
 #include "shim/torch/checked_kernels.hpp"
 #include "shim/values/pointer_words.hpp"
@@ -28,9 +29,12 @@ struct Kernel {
   std::string name;
   Recorder::Layout layout;
   log::SymbolId symbol{};
+  log::Dictionary::Hold symbol_hold;
   std::atomic<uint64_t> launches{0};
   WaitPolicy policy;
   bool is_collective = false;
+  /// It spins until the host has queued more work behind it.
+  bool waits_for_host = false;
   KernelTypes types;
   torch::CheckedKernel torch;
   uint32_t argument_bytes = 0;
@@ -60,7 +64,7 @@ struct Kernel {
  private:
   std::string arguments_of(const Launch& launch) const;
 
-  mutable BriefMutex mutex_;
+  mutable FastMutex mutex_;
   std::optional<log::Operation> last_good_;
 };
 
@@ -72,10 +76,12 @@ class KernelTable {
   std::shared_ptr<Kernel> find(const Launch& launch, const char* cupti_name);
 
   /// Notes which family of queries a handle belongs to, and its name if that is not null.
-  void learn(const void* handle, bool is_kernel, const char* name);
+  /// `parent` is the module, library or kernel that it was had from.
+  void learn(const void* handle, const void* parent, bool is_kernel, const char* name);
   /// Handles are reused once their code is unloaded.
   void forget_kernels();
-  void forget_graph(const void* handle);
+  /// Of a module, a library or an executable graph.
+  void unloaded(const void* handle);
 
  private:
   struct Resolved {
@@ -88,6 +94,8 @@ class KernelTable {
     std::string name;  ///< For a driver that cannot tell it.
   };
 
+  std::shared_ptr<Kernel> intern(std::shared_ptr<Kernel> kernel);
+  void let_go(const void* handle);
   std::shared_ptr<Kernel> find_graph(const void* handle);
   /// `known_name` stands if CUPTI has told it, or if the driver tells none.
   std::shared_ptr<Kernel> ask_driver(void* handle, std::optional<bool> known_as_kernel,
@@ -95,11 +103,16 @@ class KernelTable {
 
   const Driver& driver_;
   Recorder& recorder_;
-  BriefMutex mutex_;
+  FastMutex mutex_;
   std::unordered_map<const void*, Resolved> by_handle_;
   std::unordered_map<const void*, Learnt> learnt_;
   std::unordered_map<const void*, std::shared_ptr<Kernel>> graphs_;
-  std::multimap<std::string, std::shared_ptr<Kernel>> by_name_;
+  std::unordered_map<const void*, std::unordered_set<const void*>> children_;
+  // A kernel lives while its code is loaded, and a little longer in case it is loaded again.
+  std::unordered_map<const void*, std::shared_ptr<Kernel>> loaded_;
+  std::deque<std::shared_ptr<Kernel>> recently_unloaded_;
+  std::unordered_multimap<size_t, std::weak_ptr<Kernel>> by_name_;  ///< By its hash.
+  size_t names_after_sweep_ = 0;
 };
 
 }  // namespace cudaguard

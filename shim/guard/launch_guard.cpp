@@ -14,8 +14,6 @@ using Clock = std::chrono::steady_clock;
 
 /// The wait for earlier work, once it has often run out on this stream or for this kernel.
 constexpr auto kShortWait = 1ms;
-/// How much longer than `wait_ms` a thread may hold the turnstile, say to load a module.
-constexpr auto kTurnstileGrace = 500ms;
 
 /// What was asked for at the start or by the first launch. The driver may have heard either.
 const DriverVariables& asked_of(const Driver& driver) {
@@ -32,9 +30,10 @@ const DriverVariables& asked_of(const Driver& driver) {
 void check_at_exit(Services& services) {
   static Services* const watched = &services;
   [[maybe_unused]] static const int once = std::atexit([] {
+    if (is_interrupted()) return watched->watcher.abandon();
     through_gate([] {
       watched->watcher.leave_the_driver();
-      await_unfinished_launches(*watched, "exit");
+      await_last_launches(*watched, "exit");
     });
   });
 }
@@ -53,10 +52,7 @@ class LaunchWatch {
     flight_->kernel = services.kernels.find(launch, site.kernel_name);
   }
 
-  ~LaunchWatch() {
-    flight_->is_attended.store(false, std::memory_order_release);
-    if (turn_) context_->turnstile.leave(*turn_);
-  }
+  ~LaunchWatch() { flight_->is_attended.store(false, std::memory_order_release); }
   LaunchWatch(const LaunchWatch&) = delete;
   LaunchWatch& operator=(const LaunchWatch&) = delete;
 
@@ -67,11 +63,13 @@ class LaunchWatch {
     // With few queues in the device, streams share them. A mark that waits behind a collective
     // there could hold up the launch that the collective needs.
     may_mark_ =
+        site_.may_use_device &&
         !((graph.has_collective || flight_->kernel->is_collective) && asked_.has_few_queues);
     const bool is_alive = !context_->dead;
     waits_ = is_alive && !options.async && patience_ > 0ms && !launch.needs_other_devices &&
-             !graph.has_collective && policy().waits_this_time();
-    if (waits_) turn_ = context_->turnstile.enter(options.wait + kTurnstileGrace);
+             !graph.has_collective && !context_->flights.waits_for_host() &&
+             policy().waits_this_time();
+    if (waits_) turn_ = context_->turnstile.take_turn(options.wait);
     services_.equip(*context_, site_);
     const bool may_read = is_alive && await_earlier_launches();
 
@@ -93,6 +91,7 @@ class LaunchWatch {
     if (is_sticky(result) && asked_.blocks_launches && !context_->dead) return fail(result);
     if (result != CUDA_SUCCESS) {
       flights.refused(ticket_, result);
+      count(log::Gap::kRefused);
       if (graph_) services_.graphs.cancel_run(graph_);
       return services_.notice(result, site_, stream_.handle);
     }
@@ -105,7 +104,9 @@ class LaunchWatch {
       flight_->kernel->set_last_good(flight_->operation);
       services_.hazards.finished(*context_, stream_, *flight_);
       memory_.finished(*flight_);
+      count(memory_.gap(*flight_));
     } else {
+      count(log::Gap::kNotWaitedFor);
       leave_running();
     }
     return result;
@@ -113,6 +114,13 @@ class LaunchWatch {
 
  private:
   WaitPolicy& policy() { return flight_->kernel->policy; }
+
+  /// Each launch is counted once: as checked in full, or under the first reason why it was not.
+  void count(std::optional<log::Gap> gap) {
+    log::RecordWriter& writer = services_.recorder.writer();
+    if (!gap) return writer.count_checked_launch();
+    writer.count(services_.options.async ? std::min(*gap, log::Gap::kAsync) : *gap);
+  }
 
   /// So that an error of earlier work is not laid at this launch's door. Returns whether the stream
   /// may be waited for, and read.
@@ -261,13 +269,17 @@ class LaunchWatch {
       MarkKind kind = prefers_kernel ? MarkKind::kKernel : MarkKind::kWrite;
       queued = queue_mark(*mark, kind);
       context_->flights.marked(ticket_, kind);
+      is_marked_ = kind != MarkKind::kNone;
     }
+    if (!is_marked_) services_.recorder.count(log::Gap::kUnmarked);
     memory_.left_running(*flight_);
     services_.hazards.left_running(*context_, ticket_, *flight_);
     services_.notice(queued, site_, stream_.handle);
   }
 
   CUresult fail(CUresult error) {
+    memory_.reader().end_following();  // Other threads need the desk while this one reports.
+    count(memory_.gap(*flight_));
     services_.incidents.device_error(*context_, error, {nullptr, site_.context});
     context_->flights.refused(ticket_, error);
     return error;
@@ -284,9 +296,9 @@ class LaunchWatch {
   bool was_quiet_ = false;  ///< No launch was in flight when this one came.
   bool may_mark_ = true;
   bool is_marked_ = false;
+  Turnstile::Turn turn_;  ///< It ends last, after the reader has let go of the desk.
   LaunchMemory memory_;
   const std::shared_ptr<SharedFlight> flight_ = std::make_shared<SharedFlight>();
-  std::optional<Turnstile::Ticket> turn_;
   Flights::Ticket ticket_;
 };
 
@@ -322,6 +334,11 @@ void await_unfinished_launches(Services& services, const char* occasion) {
       services.recorder.note(std::string("a launch was still running at ") + occasion);
     }
   }
+}
+
+void await_last_launches(Services& services, const char* occasion) {
+  await_unfinished_launches(services, occasion);
+  services.recorder.count(log::Gap::kUnfinished, services.contexts.count_unfinished_launches());
 }
 
 }  // namespace cudaguard

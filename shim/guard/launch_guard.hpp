@@ -11,4 +11,7 @@ After guard_launch(Services& services, const CallSite& site, const Launch& launc
 /// error. `occasion` is a string literal.
 void await_unfinished_launches(Services& services, const char* occasion);
 
+/// The same, where there will be no later chance. Counts those that still run.
+void await_last_launches(Services& services, const char* occasion);
+
 }  // namespace cudaguard

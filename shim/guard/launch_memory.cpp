@@ -20,7 +20,7 @@ void LaunchMemory::uncover(uint64_t address) {
 /// Only whole parameters count, since a struct's padding is full of stale pointers.
 void LaunchMemory::find_freed_arguments(const Flight& launch) {
   const Recorder::Layout& layout = launch.kernel->layout;
-  for (const Pointee& one : pointees_) {
+  for (const Pointee& one : pointees_.all) {
     if (one.allocation->record.freed == 0) continue;
     uncover(one.address);
     has_freed_argument_ |= layout && (*layout)[one.parameter].size == sizeof one.address;
@@ -28,12 +28,17 @@ void LaunchMemory::find_freed_arguments(const Flight& launch) {
 }
 
 void LaunchMemory::prepare_zones() {
-  zones_.prepare([&] { return services_.probe.is_quiet(context_, stream_); });
+  // Another thread's copy, such as a data loader's, is soon over.
+  constexpr std::chrono::milliseconds kLongestWaitForCopies{100};
+  const Options& options = services_.options;
+  const auto patience =
+      options.async ? std::chrono::milliseconds(0) : std::min(options.wait, kLongestWaitForCopies);
+  zones_.prepare([&] { return services_.probe.is_quiet(context_, stream_, patience); });
 }
 
 void LaunchMemory::judge_zones() {
   reader_.flush();
-  if (std::optional<Damage> damage = zones_.judge()) earlier_damage_.push_back(*std::move(damage));
+  std::ranges::move(zones_.judge(), std::back_inserter(earlier_damage_));
 }
 
 void LaunchMemory::before(Flight& launch, bool may_wait) {
@@ -42,18 +47,18 @@ void LaunchMemory::before(Flight& launch, bool may_wait) {
   Recorder& recorder = services_.recorder;
   if (!launch.kernel->layout) ++recorder.zone_epoch;  // A graph may own freed blocks.
   pointees_ = find_pointees(recorder, options, *launch.kernel, launch.operation.tail);
-  may_read_ = may_wait && context_.handle == site_.context;
+  may_read_ = may_wait && context_.handle == site_.context && site_.may_use_device;
   started_alone_ = context_.flights.is_empty();
   find_freed_arguments(launch);
 
   // The zones' jobs go with the first batch of snapshots, if there is one.
   const bool has_zones = options.redzones && may_read_;
   if (has_zones) {
-    zones_.choose(pointees_);
+    zones_.choose(pointees_.all);
     prepare_zones();
   }
   if (options.values) {
-    launch.values = services_.values.before_launch(*launch.kernel, launch.operation, pointees_,
+    launch.values = services_.values.before_launch(*launch.kernel, launch.operation, pointees_.all,
                                                    may_read_ ? &reader_ : nullptr);
   }
   if (has_zones) judge_zones();
@@ -84,9 +89,9 @@ void LaunchMemory::finished(const Flight& launch) {
   }
   reader_.end_following();
   reader_.flush();
-  const std::optional<Damage> damage = zones_.judge();
+  const std::vector<Damage> overruns = zones_.judge();
   report_fault();
-  if (!damage) return audit(launch);
+  if (overruns.empty()) return audit(launch);
   const auto contexts = services_.contexts.all();
   const bool alone =
       started_alone_ && std::all_of(contexts.begin(), contexts.end(), [&](const auto& other) {
@@ -94,8 +99,25 @@ void LaunchMemory::finished(const Flight& launch) {
                (other->device != context_.device &&
                 !services_.contexts.has_peer_access(other->handle, context_.handle));
       });
-  services_.incidents.damage(context_, *damage, &launch, site_,
-                             alone ? 0 : uint32_t{log::kMoreInFlight});
+  for (const Damage& damage : overruns) {
+    services_.incidents.damage(context_, damage, &launch, site_,
+                               alone ? 0 : uint32_t{log::kMoreInFlight});
+  }
+}
+
+std::optional<log::Gap> LaunchMemory::gap(const Flight& launch) const {
+  using enum log::Gap;
+  if (launch.operation.record.type == log::OperationType::kGraphLaunch) return kGraph;
+  if (!launch.kernel->layout) return kUnknownArguments;
+  if (!services_.options.redzones || !services_.options.values) return kTurnedOff;
+  if (!site_.may_use_device) return kSeenInCallback;
+  if (!may_read_) return kUncheckedRedzone;
+  std::optional<log::Gap> first;
+  for (const auto& one :
+       {zones_.gap(), launch.values ? launch.values->gap : std::nullopt, pointees_.gap}) {
+    if (one) first = std::min(first.value_or(*one), *one);
+  }
+  return first;
 }
 
 void LaunchMemory::left_running(const Flight& launch) {
@@ -107,7 +129,7 @@ void LaunchMemory::left_running(const Flight& launch) {
 void LaunchMemory::audit(const Flight& launch) {
   const Options& options = services_.options;
   if (options.replay && (options.audit || has_freed_argument_) && launch.kernel->layout) {
-    services_.audits.add(context_, launch, pointees_);
+    services_.audits.add(context_, launch, pointees_.all);
   }
 }
 

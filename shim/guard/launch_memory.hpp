@@ -15,7 +15,7 @@ class LaunchMemory {
         context_(context),
         stream_(stream),
         reader_(services.driver, services.recorder, services.probe, context, stream,
-                context.handle == site.context),
+                context.handle == site.context && site.may_use_device),
         zones_(services.recorder, reader_) {}
 
   DeviceReader& reader() { return reader_; }
@@ -31,6 +31,8 @@ class LaunchMemory {
   void finished(const Flight& launch);
   /// Its end was not seen.
   void left_running(const Flight& launch);
+  /// The first reason for which some of the launch's memory has not been checked, if any.
+  std::optional<log::Gap> gap(const Flight& launch) const;
 
  private:
   void report_fault();
@@ -45,7 +47,7 @@ class LaunchMemory {
   StreamKey stream_;
   DeviceReader reader_;
   ZoneWatch zones_;
-  std::vector<Pointee> pointees_;
+  Pointees pointees_;
   std::vector<Damage> earlier_damage_;
   bool may_read_ = false;
   bool has_freed_argument_ = false;

@@ -25,10 +25,16 @@ inline std::atomic<bool> awaits_reader{false};
 /// False without a mailbox that can be written to.
 bool post(Letter kind, std::string_view text);
 
+/// What cudaguard-report has made of an incident or an audit.
+struct Judgement {
+  bool has_findings = false;  ///< Not so for a warning, or a finding that is suppressed.
+  std::string text;
+};
+
 /// As print_incident() and print_audit(), but to the mailbox if there is one.
-std::optional<bool> deliver_incident(log::RecordWriter& writer,
-                                     const log::IncidentRecord& incident);
-std::optional<bool> deliver_audit(log::RecordWriter& writer);
+std::optional<Judgement> deliver_incident(log::RecordWriter& writer,
+                                          const log::IncidentRecord& incident);
+std::optional<Judgement> deliver_audit(log::RecordWriter& writer);
 
 /// The report of the first device error that was delivered, or nothing.
 std::string fatal_report();

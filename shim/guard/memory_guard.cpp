@@ -25,7 +25,8 @@ std::string extent_of(uint64_t address, uint64_t size) {
 After MemoryGuard::guard_allocation(const CallSite& site, const Allocation& allocation) {
   Padding(services_).pad(site, allocation);
   return [this, site, allocation](CUresult result) {
-    if (result == CUDA_ERROR_OUT_OF_MEMORY && Padding(services_).make_room(site)) return result;
+    if (result == CUDA_ERROR_OUT_OF_MEMORY && Padding(services_).make_room(site, allocation.size))
+      return result;
     if (result == CUDA_SUCCESS) allocated(site, allocation);
     return services_.notice(result, site);
   };
@@ -59,6 +60,10 @@ void MemoryGuard::allocated(const CallSite& site, const Allocation& allocation) 
   }
   recorder.quarantine().take(record.address, buffer.padded_size());  // Any such was freed unseen.
   recorder.buffers().add(buffer);
+  if (buffer.owner) {
+    const std::lock_guard lock(mutex_);
+    owned_[buffer.owner].insert(record.address);
+  }
   operation.record.state = log::OperationState::kFinished;
   operation.tail = extent_of(record.address, record.size);
   if (record.kind != BufferKind::kGlobal) recorder.writer().add_operation(operation);
@@ -67,7 +72,7 @@ void MemoryGuard::allocated(const CallSite& site, const Allocation& allocation) 
   // This call could have waited for the device too, so it is a harmless time to pin memory.
   if (record.kind == BufferKind::kDevice) services_.equip(*context, site);
   if ((services_.options.values || services_.options.redzones) &&
-      record.kind == BufferKind::kDevice && site.context) {
+      record.kind == BufferKind::kDevice && site.context && site.may_use_device) {
     DeviceReader(services_.driver, recorder, services_.probe, *context,
                  StreamKey::of(CU_STREAM_LEGACY), false)
         .prepare();
@@ -107,21 +112,34 @@ void MemoryGuard::locate(const Allocation& allocation, log::BufferRecord& buffer
   }
 }
 
+/// Another thread's launch would keep a free from its last check and from the quarantine, and an
+/// unmapping would void that launch's own check. The driver too waits for the device in these
+/// calls.
+Turnstile::Turn MemoryGuard::take_turn(const CallSite& site, Context& context, const Free& free) {
+  const Options& options = services_.options;
+  if (options.async || !options.redzones || !site.may_use_device || free.stream) return {};
+  const ShadowMap::Ref buffer = services_.recorder.buffers().live_at(free.address);
+  const bool concerns_zones =
+      buffer && (buffer->record.kind == BufferKind::kDevice || free.unmapped_size > 0);
+  return concerns_zones ? context.turnstile.take_turn(options.wait) : Turnstile::Turn();
+}
+
 /// The last chance to see damage that no launch was caught at.
 void MemoryGuard::check_zone_of(const CallSite& site, const ShadowMap::Ref& buffer) {
+  Recorder& recorder = services_.recorder;
   const std::shared_ptr<Context> context = services_.contexts.of(site.context);
-  if (!buffer->zone || buffer->zone->whole_at == 0 || context->dead ||
-      services_.recorder.open_captures > 0)
-    return;
-  if (!services_.probe.is_quiet(*context)) return;
-  DeviceReader reader(services_.driver, services_.recorder, services_.probe, *context,
+  if (!buffer->zone || buffer->zone->whole_at == 0 || context->dead) return;
+  if (!site.may_use_device || recorder.open_captures > 0 || !services_.probe.is_quiet(*context))
+    return recorder.count(log::Gap::kUncheckedFree);
+  DeviceReader reader(services_.driver, recorder, services_.probe, *context,
                       StreamKey::of(CU_STREAM_LEGACY), false);
-  ZoneWatch watch(services_.recorder, reader);
+  ZoneWatch watch(recorder, reader);
   watch.watch(buffer);
   watch.inspect();
   reader.flush();
-  const std::optional<Damage> damage = watch.judge();
-  if (damage) services_.incidents.damage(*context, *damage, nullptr, site);
+  for (const Damage& damage : watch.judge())
+    services_.incidents.damage(*context, damage, nullptr, site);
+  if (watch.gap()) recorder.count(log::Gap::kUncheckedFree);
 }
 
 After MemoryGuard::guard_free(const CallSite& site, const Free& free) {
@@ -131,6 +149,7 @@ After MemoryGuard::guard_free(const CallSite& site, const Free& free) {
   log::Operation operation = recorder.describe(
       log::OperationType::kFree, recorder.call_symbol(site.name), context->device, free.stream);
 
+  const Turnstile::Turn turn = take_turn(site, *context, free);
   if (const auto live = recorder.buffers().live_at(free.address);
       live && live->record.address == free.address && !free.stream) {
     check_zone_of(site, live);
@@ -206,18 +225,29 @@ void MemoryGuard::access_changed(const AccessChange& change) {
   }
 }
 
-void MemoryGuard::owner_ends(const void* owner, uint16_t flags) {
-  if (!owner) return;
+void MemoryGuard::owner_ends(const void* owner) {
+  std::unique_lock lock(mutex_);
+  const auto addresses = owned_.extract(owner);
+  lock.unlock();
+  if (!addresses) return;
   Recorder& recorder = services_.recorder;
-  const auto is_owned = [&](const ShadowMap::Buffer& buffer) {
-    return buffer.context == owner || buffer.owner == owner;
-  };
-  recorder.quarantine().forget_context(owner);
+  const ShadowMap::Free how{recorder.next_sequence(), recorder.stacks().capture(), 0, 0, true};
+  const auto is_its = [&](const ShadowMap::Buffer& buffer) { return buffer.owner == owner; };
+  for (const uint64_t address : addresses.mapped()) {
+    for (const ShadowMap::Buffer& buffer : recorder.buffers().free(address, 1, is_its, how))
+      recorder.keep_off(address, buffer.padded_size());
+  }
+}
+
+void MemoryGuard::context_ends(CUcontext context) {
+  if (!context) return;
+  Recorder& recorder = services_.recorder;
+  recorder.quarantine().forget_context(context);
   const std::vector<ShadowMap::Buffer> freed = recorder.buffers().free(
-      0, kEverywhere, is_owned,
-      {recorder.next_sequence(), recorder.stacks().capture(), 0, flags, true});
+      0, kEverywhere, [&](const ShadowMap::Buffer& buffer) { return buffer.context == context; },
+      {recorder.next_sequence(), recorder.stacks().capture(), 0, log::kFreedWithContext, true});
   recorder.keep_off(0, kEverywhere);
-  if (services_.options.leaks && (flags & log::kFreedWithContext) != 0) leaks_.add(freed);
+  if (services_.options.leaks) leaks_.add(freed);
 }
 
 void MemoryGuard::report_leaks() {

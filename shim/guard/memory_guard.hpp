@@ -3,6 +3,7 @@
 
 #include <map>
 #include <mutex>
+#include <set>
 
 #include "shim/guard/services.hpp"
 
@@ -17,14 +18,16 @@ class MemoryGuard {
   After guard_free(const CallSite& site, const Free& free);
   void physical_memory_changed(const PhysicalMemory& memory);
   void access_changed(const AccessChange& change);
-  /// Frees what belongs to this context, module or graphics resource.
-  void owner_ends(const void* owner, uint16_t flags);
+  /// Frees what belongs to this module or graphics resource.
+  void owner_ends(const void* owner);
+  void context_ends(CUcontext context);
 
   /// Has what was never freed reported.
   void report_leaks();
 
  private:
   void allocated(const CallSite& site, const Allocation& allocation);
+  Turnstile::Turn take_turn(const CallSite& site, Context& context, const Free& free);
   void check_zone_of(const CallSite& site, const ShadowMap::Ref& buffer);
   /// Fills in the buffer's device and reach, and its size where only the driver knows that.
   void locate(const Allocation& allocation, log::BufferRecord& buffer);
@@ -33,6 +36,7 @@ class MemoryGuard {
   Leaks leaks_;
   std::mutex mutex_;
   std::map<CUmemGenericAllocationHandle, int32_t> physical_devices_;
+  std::map<const void*, std::set<uint64_t>> owned_;  ///< Addresses, by ShadowMap::Buffer::owner.
   /// The devices that any pool was opened to. Too many only ever spares a pointer suspicion.
   uint64_t pool_reach_ = 0;
 };

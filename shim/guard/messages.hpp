@@ -15,9 +15,6 @@ bool say(std::string_view text, Letter kind = Letter::kNote);
 /// A stderr that is closed, reused, broken or full does no harm. Returns whether all was written.
 bool write_to_stderr(std::string_view text);
 
-/// Appends one of the lines of launcher_link.hpp, if `cudaguard run` started this process.
-void tell_launcher(std::string_view line);
-
 /// Says that CUDA ran without the guard, to both.
 void say_unwatched(std::string_view reason);
 

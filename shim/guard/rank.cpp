@@ -14,8 +14,7 @@ void record_rank(Recorder& recorder) {
                          host_name() + '\0' + place->job);
   // A rank whose peer has died often ends with an exception. Its log is wanted then.
   const auto note_status = [](int status, void* self) {
-    if (status != 0)
-      through_gate([&] { static_cast<Recorder*>(self)->writer().set_flag(log::kFailed); });
+    if (status != 0 && !inert) static_cast<Recorder*>(self)->writer().set_flag(log::kFailed);
   };
   on_exit(note_status, &recorder);
 }

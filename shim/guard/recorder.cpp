@@ -41,33 +41,39 @@ std::shared_ptr<BufferUses> Recorder::new_uses() const {
   return keeps_uses_ ? std::make_shared<BufferUses>(unseen_writes) : nullptr;
 }
 
-log::SymbolId Recorder::add_symbol(std::string_view name, const Layout& layout) {
+std::pair<log::SymbolId, log::Dictionary::Hold> Recorder::add_symbol(std::string_view name,
+                                                                     const Layout& layout) {
+  const std::lock_guard lock(mutex_);
   log::SymbolRecord record{log::SymbolId{++symbol_count_}, log::SymbolRecord::kUnknownLayout};
   std::string tail;
   if (layout) {
     record.parameter_count = layout->size();
     tail = log::bytes_of(layout->data(), layout->size());
   }
-  add_essential(record, tail.append(name));
-  return record.id;
+  return {record.id, dictionary_.add(record.id, log::RecordView::of(record, tail.append(name)))};
 }
 
 log::SymbolId Recorder::call_symbol(const char* name) {
   const std::lock_guard lock(mutex_);
   log::SymbolId& id = call_symbols_[name];
-  if (id == log::SymbolId{}) id = add_symbol(name, std::nullopt);
+  if (id != log::SymbolId{}) return id;
+  id = log::SymbolId{++symbol_count_};
+  // There are only so many calls, so they may have the very last room.
+  writer_.append(
+      log::RecordView::of(log::SymbolRecord{id, log::SymbolRecord::kUnknownLayout}, name),
+      log::RecordWriter::Priority::kFatal);
   return id;
 }
 
-void Recorder::note(std::string_view text) { add_essential(log::NoteRecord{log::now_ns()}, text); }
+bool Recorder::note(const std::string& text) {
+  const std::lock_guard lock(mutex_);
+  if (!notes_.insert(text).second) return false;
+  if (!add_essential(log::NoteRecord{log::now_ns()}, text)) count(log::Gap::kLostWarning);
+  return true;
+}
 
 void Recorder::warn(const std::string& text) {
-  {
-    const std::lock_guard lock(mutex_);
-    if (!warnings_.insert(text).second) return;
-  }
-  note(text);
-  say(text);
+  if (note(text)) say(text);
 }
 
 }  // namespace cudaguard

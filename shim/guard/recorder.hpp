@@ -26,12 +26,16 @@ class Recorder {
 
   Recorder(const std::string& log_path, uint64_t run, Unwinder unwinder, bool keeps_uses)
       : writer_(log_path, run),
-        stacks_(writer_, unwinder, [this](const std::string& text) { warn(text); }),
+        dictionary_(writer_),
+        stacks_(writer_, dictionary_, unwinder, [this](const std::string& text) { warn(text); }),
         buffers_(writer_),
         tensors_(writer_),
         keeps_uses_(keeps_uses) {}
 
   log::RecordWriter& writer() { return writer_; }
+  log::Dictionary& dictionary() { return dictionary_; }
+  /// A check was skipped, or evidence dropped.
+  void count(log::Gap gap, uint64_t times = 1) { writer_.count(gap, times); }
   StackTable& stacks() { return stacks_; }
   /// The driver's buffers, and the pieces of them that PyTorch has handed out.
   ShadowMap& buffers() { return buffers_; }
@@ -54,7 +58,7 @@ class Recorder {
   std::atomic<uint64_t> zone_epoch{1};
   std::atomic<int> open_captures{0};
   /// The shim's reads of device memory are the uses of this, and frees are its events.
-  Exclusion reads_and_frees;
+  Exclusion reads_and_frees{2 * Desk::kLongestCopy};
   Desks desks;
   /// Call it between recording a free and letting the memory go.
   void keep_off(uint64_t address, uint64_t size) {
@@ -70,7 +74,9 @@ class Recorder {
   log::Operation describe(log::OperationType type, log::SymbolId symbol, int32_t device,
                           CUstream stream);
 
-  log::SymbolId add_symbol(std::string_view name, const Layout& layout);
+  /// A finding can name the symbol for as long as the hold is kept.
+  std::pair<log::SymbolId, log::Dictionary::Hold> add_symbol(std::string_view name,
+                                                             const Layout& layout);
   /// The id of a driver call's name, which is a string literal.
   log::SymbolId call_symbol(const char* name);
 
@@ -80,23 +86,33 @@ class Recorder {
                           log::RecordWriter::Priority::kEssential);
   }
 
-  /// Keeps a text for the report.
-  void note(std::string_view text);
-  /// Also says it now. Each text once.
+  /// For a record that follows an incident. False without room.
+  template <class Record>
+  bool add_values(const Record& record, std::string_view tail = {}) {
+    const auto view = log::RecordView::of(record, tail);
+    if (!writer_.append_values(view)) return false;
+    dictionary_.write_for(view, log::RecordWriter::kRoomLeftByValues);
+    return true;
+  }
+
+  /// Keeps a text for the report, once. Returns whether it is new.
+  bool note(const std::string& text);
+  /// Also says it now.
   void warn(const std::string& text);
 
  private:
   log::RecordWriter writer_;
+  log::Dictionary dictionary_;
   StackTable stacks_;
   ShadowMap buffers_;
   ShadowMap tensors_;
   Quarantine quarantine_;
   bool keeps_uses_;
   std::atomic<log::Sequence> sequence_{0};
-  std::atomic<uint32_t> symbol_count_{0};
   std::mutex mutex_;
+  uint32_t symbol_count_ = 0;
   std::map<const char*, log::SymbolId> call_symbols_;
-  std::set<std::string> warnings_;
+  std::set<std::string> notes_;
 };
 
 }  // namespace cudaguard

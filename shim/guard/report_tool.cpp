@@ -2,15 +2,17 @@
 
 #include <unistd.h>
 
-#include <cstdlib>
 #include <cstring>
 #include <mutex>
+#include <sstream>
 #include <utility>
 #include <vector>
 
+#include "shim/guard/environment.hpp"
 #include "shim/guard/hidden_child.hpp"
 #include "shim/guard/messages.hpp"
 #include "shim/guard/program_stderr.hpp"
+#include "shim/options/launcher_link.hpp"
 #include "shim/stacks/loaded_modules.hpp"
 
 namespace cudaguard {
@@ -33,27 +35,29 @@ Troubles& troubles() {
   return *instance;
 }
 
-/// Beside the shim as it is built and installed, or else on the PATH.
+/// Beside the shim as it is built and installed, or else on the PATH. Empty if it is nowhere.
 std::string tool_path() {
   const std::string shim = shim_path();
-  const std::string folder = shim.substr(0, shim.rfind('/') + 1);
-  for (const std::string& path : {folder + "../bin/" + kTool, folder + kTool}) {
+  const std::string own = shim.substr(0, shim.rfind('/') + 1);
+  std::vector<std::string> folders = {own + "../bin", own};
+  std::istringstream search_path(variable_at_start("PATH"));
+  for (std::string folder; std::getline(search_path, folder, ':');) folders.push_back(folder);
+  for (const std::string& folder : folders) {
+    std::string path = folder + '/' + kTool;
     if (access(path.c_str(), X_OK) == 0) return path;
   }
-  return kTool;
+  return {};
 }
 
 /// The program's preloads and library path, a conda environment's say, are not meant for the tool.
 std::vector<std::string> tool_environment(bool for_terminal) {
   std::vector<std::string> variables;
   // The tool's output is relayed, so it cannot see the terminal itself.
-  const char* terminal = std::getenv("TERM");
-  if (for_terminal && !(terminal && std::string_view(terminal) == "dumb"))
+  if (for_terminal && variable_at_start("TERM") != "dumb")
     variables.emplace_back("CLICOLOR_FORCE=1");
-  for (char** variable = environ; variable && *variable; ++variable) {
-    const std::string_view text = *variable;
-    if (!text.starts_with("LD_") && !text.starts_with("CLICOLOR_FORCE="))
-      variables.emplace_back(text);
+  for (const std::string& variable : environment_at_start()) {
+    if (!variable.starts_with("LD_") && !variable.starts_with("CLICOLOR_FORCE="))
+      variables.push_back(variable);
   }
   return variables;
 }
@@ -99,18 +103,12 @@ void note_unusable_stderr(log::RecordWriter& writer) {
   writer.file().save();
 }
 
-/// A log that is not whole in its file goes to the tool's standard input.
-std::string without_colour(std::string text) {
-  for (size_t at = 0; (at = text.find("\x1b[", at)) != std::string::npos;) {
-    text.erase(at, std::min(text.find('m', at), text.size()) - at + 1);
-  }
-  return text;
-}
-
-std::optional<bool> report_on(log::RecordWriter& writer, std::vector<std::string> words,
-                              bool prints, std::string& text) {
+/// A log that is not whole in its file goes to the tool's standard input. So does one that the
+/// process may no longer open, having given up its privileges.
+std::optional<Judgement> report_on(log::RecordWriter& writer, std::vector<std::string> words,
+                                   bool prints) {
   log::LogFile& file = writer.file();
-  const bool is_on_disk = file.save();
+  const bool is_on_disk = file.save() && euidaccess(file.path().c_str(), R_OK) == 0;
   if (file.is_lost()) return std::nullopt;
   const std::string_view chunks = file.chunks();
   const log::FileHeader header = writer.header_for(chunks);
@@ -120,8 +118,7 @@ std::optional<bool> report_on(log::RecordWriter& writer, std::vector<std::string
   ChildEnd end = run_tool(std::move(words), std::move(input), prints);
   if (!is_verdict(end) || file.is_lost()) return std::nullopt;
   if (prints && end.output_size > 0 && !end.printed) note_unusable_stderr(writer);
-  text = without_colour(end.output);
-  return end.code != 0;
+  return Judgement{end.code != 0, without_colour(end.output)};
 }
 
 std::string number_of(log::IncidentId incident) {
@@ -132,13 +129,13 @@ std::string number_of(log::IncidentId incident) {
 
 std::string shim_path() { return mapped_file(reinterpret_cast<uint64_t>(&shim_path)); }
 
-std::optional<bool> print_incident(log::RecordWriter& writer, log::IncidentId incident, bool prints,
-                                   std::string& text) {
-  return report_on(writer, {"--incident", number_of(incident)}, prints, text);
+std::optional<Judgement> print_incident(log::RecordWriter& writer, log::IncidentId incident,
+                                        bool prints) {
+  return report_on(writer, {"--incident", number_of(incident)}, prints);
 }
 
-std::optional<bool> print_audit(log::RecordWriter& writer, bool prints, std::string& text) {
-  return report_on(writer, {kAuditFlag}, prints, text);
+std::optional<Judgement> print_audit(log::RecordWriter& writer, bool prints) {
+  return report_on(writer, {kAuditFlag}, prints);
 }
 
 void say_without_report(log::RecordWriter& writer, const std::string& text, Letter kind,

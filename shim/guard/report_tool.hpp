@@ -15,12 +15,12 @@ inline constexpr std::chrono::seconds kLongestReport{30};
 /// The absolute path of libcudaguard.so itself.
 std::string shim_path();
 
-/// Has the tool put one incident into `text`, and with `prints` on the program's stderr too.
-/// Returns whether that is a finding, and not a note or suppressed; or nothing if the tool failed.
-std::optional<bool> print_incident(log::RecordWriter& writer, log::IncidentId incident, bool prints,
-                                   std::string& text);
+/// Has the tool judge one incident, and with `prints` put its text on the program's stderr. Empty
+/// if the tool failed.
+std::optional<Judgement> print_incident(log::RecordWriter& writer, log::IncidentId incident,
+                                        bool prints);
 /// The same for the audit.
-std::optional<bool> print_audit(log::RecordWriter& writer, bool prints, std::string& text);
+std::optional<Judgement> print_audit(log::RecordWriter& writer, bool prints);
 
 /// The one line for what the tool has not printed. It says where the details are, if `is_recorded`,
 /// and the first time also what is wrong with the tool.

@@ -28,15 +28,16 @@ struct Services {
         incidents(options, driver, recorder, contexts, probe, torch,
                   AssertionTap::install(
                       reinterpret_cast<const void*>(driver.synchronize_context.function))),
-        audits(incidents),
+        audits(recorder, incidents),
         graphs(options, driver, recorder, contexts, kernels, codes, probe, incidents),
         hazards(recorder, contexts, incidents),
         watcher(options, recorder, contexts, probe, incidents) {}
 
   /// Sets the context up, if that is still to be done and can harm nothing now.
   void equip(Context& context, const CallSite& site) {
-    if (context.equipment.is_set_up() || !site.context || context.handle != site.context ||
-        context.dead || recorder.open_captures > 0 || !contexts.are_all_idle())
+    if (context.equipment.is_set_up() || !site.may_use_device || !site.context ||
+        context.handle != site.context || context.dead || recorder.open_captures > 0 ||
+        !contexts.are_all_idle())
       return;
     probe.in_relaxed_mode([&] {
       context.equipment.set_up(options, driver, recorder);

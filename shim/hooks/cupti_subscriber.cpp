@@ -53,7 +53,9 @@ void on_driver_call(Guard& guard, CUpti_CallbackId id, const CUpti_CallbackData&
     // symbolName is valid for kernel launches only, and is not to be trusted without a context.
     const Launch* launch = std::get_if<Launch>(&call);
     const char* kernel = launch && !launch->is_graph && data.context ? data.symbolName : nullptr;
-    const CallSite site{hook->name, data.context, kernel};
+    // CUPTI's manual calls driver calls in a callback unsupported. Where the wrappers do the main
+    // work, a call that has passed them by therefore gets the fewest that still name a launch.
+    const CallSite site{hook->name, data.context, kernel, nullptr, !may_do_without};
     if (late_adoption) late_adoption->before(site, call);
     if (After after = guard.begin(site, call)) {
       innermost_call = new OpenCall{id, data.correlationId, std::move(after), innermost_call};

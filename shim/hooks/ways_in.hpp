@@ -5,9 +5,6 @@
 
 namespace cudaguard {
 
-/// Set by whichever saw this thread's current driver call first.
-inline thread_local int calls_being_handled = 0;
-
 /// The program has been seen to reach the driver through the wrappers.
 inline std::atomic<bool> wrappers_work{false};
 

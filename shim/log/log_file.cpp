@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "shim/guard/messages.hpp"
+#include "shim/stacks/fast_mutex.hpp"
 
 namespace cudaguard::log {
 namespace {
@@ -180,8 +181,10 @@ std::optional<std::string> LogFile::take_warning() {
 }
 
 void LogFile::remove() {
-  const std::lock_guard lock(mutex_);
-  if (file_ && check()) file_->remove();  // A file that was overwritten is somebody else's.
+  if (!lock_if_soon_free(mutex_)) return;
+  const std::lock_guard lock(mutex_, std::adopt_lock);
+  // A file that was overwritten is somebody else's.
+  if (file_ && !lost_ && looks_intact()) file_->remove();
   removed_ = true;
 }
 

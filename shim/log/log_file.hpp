@@ -45,6 +45,7 @@ class LogFile {
   /// What the user has been told of the file, once.
   std::optional<std::string> take_warning();
 
+  /// A signal handler may call it.
   void remove();
 
   /// For a forked child, which must not keep its parent's lock. The mapping is not inherited.

@@ -8,9 +8,7 @@ namespace {
 constexpr size_t kChunkSize = 64U << 10;  // Holds the largest argument block, 32,764 bytes.
 constexpr size_t kRingBudget = 1U << 20;
 constexpr size_t kOrdinaryJournalBudget = 20U << 20;
-constexpr size_t kJournalBudget = 26U << 20;
 constexpr size_t kBufferBudget = 36U << 20;
-static_assert(sizeof(FileHeader) + kRingBudget + kJournalBudget + kBufferBudget <= kLargestFile);
 
 template <class T>
 void publish(T& place, T value) {
@@ -34,7 +32,7 @@ void* RecordWriter::Chunk::put(const RecordView& record) {
 
 RecordWriter::RecordWriter(const std::string& path, uint64_t run) : file_(path, run) {
   // The journal comes first, so a log that loses its end most often keeps its findings.
-  add_chunk(journal_, LogFile::kSmallestFile - kChunkSize - sizeof(FileHeader), kJournalBudget);
+  add_chunk(journal_, LogFile::kSmallestFile - kChunkSize - sizeof(FileHeader), 0);
   advance_ring();
   note_warning();
   file_.save();
@@ -42,16 +40,37 @@ RecordWriter::RecordWriter(const std::string& path, uint64_t run) : file_(path, 
 
 void RecordWriter::set_flag(HeaderFlag flag) {
   flags_ |= flag;
-  if (file_.is_lost()) return;
+  if (!file_.looks_intact()) return;
   std::atomic_ref(file_.header().flags) |= flag;
   publish(file_.header().launches, launches_.load());
 }
 
 bool RecordWriter::has_flag(HeaderFlag flag) { return (flags_ & flag) != 0; }
 
+void RecordWriter::begin_tally(TallyRecord* copy) {
+  tally_ = static_cast<TallyRecord*>(append(RecordView::of(TallyRecord{}), Priority::kEssential));
+  copy_of_tally_ = copy;
+}
+
+template <class Field>
+void RecordWriter::add_to_tally(Field field, uint64_t times) {
+  for (TallyRecord* tally : {file_.looks_intact() ? tally_ : nullptr, copy_of_tally_}) {
+    if (tally) std::atomic_ref(*field(*tally)).fetch_add(times, std::memory_order_relaxed);
+  }
+}
+
+void RecordWriter::count_checked_launch() {
+  add_to_tally([](TallyRecord& tally) { return &tally.checked_in_full; }, 1);
+}
+
+void RecordWriter::count(Gap gap, uint64_t times) {
+  add_to_tally([gap](TallyRecord& tally) { return &tally[gap]; }, times);
+}
+
 // Threads may store their counts out of order. The next launch or flag puts that right.
 uint64_t RecordWriter::count_launch() {
   const uint64_t count = ++launches_;
+  add_to_tally([](TallyRecord& tally) { return &tally.launches; }, 1);
   if (file_.looks_intact()) publish(file_.header().launches, count);
   return count;
 }
@@ -65,8 +84,8 @@ FileHeader RecordWriter::header_for(std::string_view chunks) const {
   return header;
 }
 
-bool RecordWriter::add_chunk(Region& region, size_t size, size_t budget) {
-  if (region.size + size > budget) return false;
+bool RecordWriter::add_chunk(Region& region, size_t size, size_t room_left, size_t budget) {
+  if (region.size + size > budget || size_ + size + room_left > kLargestFile) return false;
   size = file_.fitted(size);
   char* bytes = file_.grow(size);
   if (!bytes) return false;
@@ -77,11 +96,12 @@ bool RecordWriter::add_chunk(Region& region, size_t size, size_t budget) {
   return true;
 }
 
-void* RecordWriter::add_to_journal(const RecordView& record, size_t budget) {
+void* RecordWriter::add_to(Region& region, const RecordView& record, size_t room_left,
+                           size_t budget) {
   const size_t size = std::max(kChunkSize, sizeof(ChunkHeader) + padded(record.size()));
-  if (journal_.size <= budget &&
-      (journal_.current.fits(record) || add_chunk(journal_, size, budget))) {
-    return journal_.current.put(record);
+  if (region.size <= budget &&
+      (region.current.fits(record) || add_chunk(region, size, room_left, budget))) {
+    return region.current.put(record);
   }
   set_flag(kFull);
   return nullptr;
@@ -90,26 +110,25 @@ void* RecordWriter::add_to_journal(const RecordView& record, size_t budget) {
 /// So that whoever reads the log later knows why it may lack something.
 void RecordWriter::note_warning() {
   if (const std::optional<std::string> text = file_.take_warning())
-    add_to_journal(RecordView::of(NoteRecord{now_ns()}, *text), kJournalBudget);
+    add_to(journal_, RecordView::of(NoteRecord{now_ns()}, *text), kRoomLeftByFindings);
 }
 
 void* RecordWriter::append(const RecordView& record, Priority priority) {
   const std::lock_guard lock(mutex_);
   if (file_.is_lost()) return nullptr;
   note_warning();
-  return add_to_journal(record,
-                        priority == Priority::kEssential ? kJournalBudget : kOrdinaryJournalBudget);
+  if (priority == Priority::kOrdinary)
+    return add_to(journal_, record, kRoomLeftByTables, kOrdinaryJournalBudget);
+  return add_to(journal_, record, priority == Priority::kFatal ? 0 : kRoomLeftByFindings);
 }
 
 void* RecordWriter::append_values(const RecordView& record, size_t room_left) {
   const std::lock_guard lock(mutex_);
   if (file_.is_lost()) return nullptr;
-  const size_t size = std::max(kChunkSize, sizeof(ChunkHeader) + padded(record.size()));
-  const bool has_room = values_.current.fits(record) || (size_ + size + room_left <= kLargestFile &&
-                                                         add_chunk(values_, size, kLargestFile));
-  if (!has_room) set_flag(kFull);
+  void* written = add_to(values_, record, room_left);
+  if (!written) count(Gap::kLostRecord);
   note_warning();
-  return has_room ? values_.current.put(record) : nullptr;
+  return written;
 }
 
 BufferRecord* RecordWriter::add_buffer(const BufferRecord& buffer) {
@@ -123,8 +142,9 @@ BufferRecord* RecordWriter::add_buffer(const BufferRecord& buffer) {
   }
   const auto record = RecordView::of(buffer);
   if (!buffers_.current.fits(record)) {
-    if (!add_chunk(buffers_, kChunkSize, kBufferBudget)) {
+    if (!add_chunk(buffers_, kChunkSize, kRoomLeftByTables, kBufferBudget)) {
       set_flag(kFull);
+      count(Gap::kLostRecord);
       return nullptr;
     }
     note_warning();
@@ -150,7 +170,7 @@ void RecordWriter::remove_buffer(BufferRecord* slot) {
 
 void RecordWriter::advance_ring() {
   if (ring_.current.header) earlier_ring_.push_back(ring_.current);
-  if (add_chunk(ring_, kChunkSize, kRingBudget)) {
+  if (add_chunk(ring_, kChunkSize, kRoomLeftByTables, kRingBudget)) {
     // The page faults come now, and not one in every few launches.
     std::fill_n(ring_.current.records(), ring_.current.room, 0);
     note_warning();

@@ -8,14 +8,16 @@
 
 #include "shim/log/encoding.hpp"
 #include "shim/log/log_file.hpp"
+#include "shim/log/tally.hpp"
 
 namespace cudaguard::log {
 
 /// Thread-safe. A record counts only once it is whole, so the file is valid at every instant.
 class RecordWriter {
  public:
-  /// Part of the journal is kept for essential records, so that a finding always has room.
-  enum class Priority { kOrdinary, kEssential };
+  /// Each kind of record leaves room in the file for the more important ones. The last of it is for
+  /// the error that kills a context, so that this finding always has room.
+  enum class Priority { kOrdinary, kEssential, kFatal };
 
   /// Where an operation was written. The ring may have moved on since.
   struct RingPlace {
@@ -23,17 +25,25 @@ class RecordWriter {
     uint64_t lap = 0;
   };
 
-  static constexpr size_t kRoomLeftByValues = 4U << 20;
   static constexpr size_t kRoomLeftByAudits = 24U << 20;
+  static constexpr size_t kRoomLeftByTables = 7U << 20;
+  static constexpr size_t kRoomLeftByValues = 5U << 20;
+  static constexpr size_t kRoomLeftByFindings = 2U << 20;
 
   /// Throws std::runtime_error if there is no memory for the log.
   RecordWriter(const std::string& path, uint64_t run);
 
   LogFile& file() { return file_; }
+  /// This and the counts take no lock, so a signal handler may call them.
   void set_flag(HeaderFlag flag);
   bool has_flag(HeaderFlag flag);
+
+  /// Once, before anything is counted. `copy` gets the same counts as the log, and may be null.
+  void begin_tally(TallyRecord* copy);
   /// Returns the new count.
   uint64_t count_launch();
+  void count_checked_launch();
+  void count(Gap gap, uint64_t times = 1);
   uint64_t launches() const { return launches_; }
   /// The header for a copy of LogFile::chunks(), which other threads may be adding to.
   FileHeader header_for(std::string_view chunks) const;
@@ -74,8 +84,11 @@ class RecordWriter {
     Chunk current;
   };
 
-  bool add_chunk(Region& region, size_t size, size_t budget);
-  void* add_to_journal(const RecordView& record, size_t budget);
+  template <class Field>
+  void add_to_tally(Field field, uint64_t times);
+  bool add_chunk(Region& region, size_t size, size_t room_left, size_t budget = kLargestFile);
+  void* add_to(Region& region, const RecordView& record, size_t room_left,
+               size_t budget = kLargestFile);
   void advance_ring();
   void note_warning();
   /// Keeps records out of whatever has been written over the log.
@@ -96,6 +109,8 @@ class RecordWriter {
   size_t size_ = sizeof(FileHeader);
   std::atomic<uint64_t> launches_{0};
   std::atomic<uint32_t> flags_{0};
+  TallyRecord* tally_ = nullptr;
+  TallyRecord* copy_of_tally_ = nullptr;
 };
 
 }  // namespace cudaguard::log

@@ -29,7 +29,7 @@ using Sequence = uint64_t;
 inline constexpr int32_t kNoDevice = -1;
 
 enum HeaderFlag : uint32_t {
-  kExited = 1U << 0,     ///< The process reached exit().
+  kExited = 1U << 0,     ///< The process reached exit(), or _exit(0).
   kUnwatched = 1U << 1,  ///< Some or all CUDA calls were not seen.
   kFull = 1U << 2,       ///< A record was dropped for lack of space.
   kCuptiHooks = 1U << 3,
@@ -89,6 +89,7 @@ enum class RecordType : uint16_t {
   kTest,
   kSuppressions,
   kCellLine,
+  kTally,
 };
 
 /// A record is this header, a fixed part and a tail. The next one starts at a multiple of 8.
@@ -331,6 +332,8 @@ enum IncidentFlag : uint32_t {
   kDuringSnapshot = 1U << 2,  ///< The shim's own copy was in flight.
   kMarksInDoubt = 1U << 3,    ///< The progress marks were lost, or may have outrun the fault.
   kFinishedLater = 1U << 4,   ///< Of a hang. Written after the rest.
+  /// Of damage: the launch also damaged a lower zone, and one overrun may have reached both.
+  kBesideOtherDamage = 1U << 5,
 };
 
 /// The facts behind one finding. Tail: operation, buffer and host-range records, copied at that

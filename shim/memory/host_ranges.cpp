@@ -3,25 +3,32 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <cerrno>
 #include <cinttypes>
 #include <cstdio>
+
+#include "shim/guard/hidden_child.hpp"
 
 namespace cudaguard {
 
 std::string read_proc_file(const char* path) {
   std::string text;
-  const int descriptor = open(path, O_RDONLY | O_CLOEXEC);
-  if (descriptor < 0) return text;
-  std::array<char, 4096> block{};
-  for (ssize_t size = 0; (size = read(descriptor, block.data(), block.size())) > 0;) {
-    text.append(block.data(), size);
-  }
-  close(descriptor);
+  with_spare_descriptors([&] {
+    const int descriptor = open(path, O_RDONLY | O_CLOEXEC);
+    if (descriptor < 0) return errno;
+    std::array<char, 4096> block{};
+    for (ssize_t size = 0; (size = read(descriptor, block.data(), block.size())) > 0;) {
+      text.append(block.data(), size);
+    }
+    close(descriptor);
+    return 0;
+  });
   return text;
 }
 
 std::vector<HostRange> read_host_ranges() {
-  const std::string text = read_proc_file("/proc/self/maps");
+  // /proc/self/maps is empty once the main thread has ended.
+  const std::string text = read_proc_file("/proc/thread-self/maps");
   std::vector<HostRange> ranges;
   for (size_t start = 0, end = 0; (end = text.find('\n', start)) != std::string::npos;
        start = end + 1) {

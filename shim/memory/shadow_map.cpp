@@ -1,6 +1,15 @@
 #include "shim/memory/shadow_map.hpp"
 
 namespace cudaguard {
+namespace {
+
+uint64_t padding_cost_of(const ShadowMap::Buffer& buffer) {
+  return buffer.record.kind == log::BufferKind::kTensor
+             ? buffer.padding
+             : cost_of_padding(buffer.record.size, buffer.padded_size());
+}
+
+}  // namespace
 
 // Others may hold the buffer as it was.
 template <class Change>
@@ -53,6 +62,7 @@ void ShadowMap::insert(const Buffer& buffer) {
                   take_vacated(record),
                   writer_.add_buffer(record)};
   remember(record.address, next->second);
+  padding_cost_ += padding_cost_of(buffer);
   const uint64_t end = std::max(lowest_ + extent_, record.address + buffer.padded_size());
   lowest_ = extent_ == 0 ? record.address : std::min(lowest_, record.address);
   extent_ = end - lowest_;
@@ -61,6 +71,7 @@ void ShadowMap::insert(const Buffer& buffer) {
 ShadowMap::Entries::iterator ShadowMap::erase(Entries::iterator entry) {
   const auto next = std::next(entry);
   if (const auto& zone = entry->second.buffer->zone) zone->is_gone = true;
+  padding_cost_ -= padding_cost_of(*entry->second.buffer);
   entry->second = {};
   spare_.push_back(live_.extract(entry));
   return next;
@@ -101,7 +112,10 @@ std::vector<ShadowMap::Buffer> ShadowMap::free(uint64_t address, uint64_t size,
     buffer.zone.reset();
     writer_.update_buffer(entry.slot, buffer.record);
     if (buffer.record.kind == log::BufferKind::kTensor && entry.stamps[0].lane != 0) {
-      if (vacated_.size() >= kMostVacated) vacated_.erase(vacated_.begin());
+      if (vacated_.size() >= kMostVacated) {
+        vacated_.erase(vacated_.begin());
+        writer_.count(log::Gap::kForgottenBuffer);
+      }
       vacated_[entry.address] = {buffer.record.end(),
                                  std::make_shared<Stamped>(Stamped{buffer.record, entry.stamps})};
     }
@@ -109,6 +123,7 @@ std::vector<ShadowMap::Buffer> ShadowMap::free(uint64_t address, uint64_t size,
   }
   for (; freed_.size() > kFreedBuffersKept; freed_.pop_front()) {
     writer_.remove_buffer(freed_.front().slot);
+    writer_.count(log::Gap::kForgottenBuffer);
   }
   return before;
 }

@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "shim/log/record_writer.hpp"
-#include "shim/stacks/brief_mutex.hpp"
+#include "shim/stacks/fast_mutex.hpp"
 #include "shim/streams/stamp.hpp"
 #include "shim/values/buffer_uses.hpp"
 #include "shim/zones/zone.hpp"
@@ -113,6 +113,8 @@ class ShadowMap {
   /// The last live buffer that starts below this address.
   Ref live_before(uint64_t address) const;
   std::vector<Buffer> all_live() const;
+  /// What the padding of all live buffers takes of device memory.
+  uint64_t padding_cost() const { return padding_cost_; }
 
   /// The last buffer to be freed that held this byte. Slow.
   std::optional<Buffer> freed_at(uint64_t address) const;
@@ -169,12 +171,13 @@ class ShadowMap {
   std::shared_ptr<const Stamped> take_vacated(const log::BufferRecord& record);
 
   log::RecordWriter& writer_;
-  mutable BriefMutex mutex_;
+  mutable FastMutex mutex_;
   mutable Entries live_;
   /// By the address that was asked for, so that a lookup costs the same however many buffers there
   /// are. Entries are never destroyed, so a stale one merely fails to hold the address.
   mutable std::vector<Entry*> cache_;
   std::vector<Entries::node_type> spare_;
+  std::atomic<uint64_t> padding_cost_{0};
   uint64_t lowest_ = 0;  ///< All buffers ever have lain in `extent_` bytes from here.
   uint64_t extent_ = 0;
   std::deque<Freed> freed_;              ///< Oldest first.
@@ -205,7 +208,7 @@ class ShadowMap::View {
 
  private:
   ShadowMap& map_;
-  std::lock_guard<BriefMutex> lock_;
+  std::lock_guard<FastMutex> lock_;
 };
 
 }  // namespace cudaguard

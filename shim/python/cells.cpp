@@ -53,8 +53,7 @@ void record_cell_line(log::RecordWriter& writer, const std::string& file, uint32
   if (found == cells().by_file.end() || !found->second.recorded.insert(line).second) return;
   const Cell& cell = found->second;
   const std::string tail = file + '\0' + cell.name + '\0' + std::string(line_of(cell.text, line));
-  writer.append(log::RecordView::of(log::CellLineRecord{line, 0}, tail),
-                log::RecordWriter::Priority::kOrdinary);
+  writer.append_values(log::RecordView::of(log::CellLineRecord{line, 0}, tail));
 }
 
 }  // namespace cudaguard::python

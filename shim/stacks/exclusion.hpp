@@ -9,6 +9,10 @@ namespace cudaguard {
 
 class Exclusion {
  public:
+  /// Neither side waits for the other for longer than this, so it must outlast the longest use.
+  constexpr explicit Exclusion(std::chrono::seconds patience = std::chrono::seconds(1))
+      : patience_(patience) {}
+
   /// The activity. It must stay away while `allowed` is false.
   class Use {
    public:
@@ -47,8 +51,9 @@ class Exclusion {
   }
 
  private:
-  static bool wait_for_zero(const std::atomic<int>& count) {
-    const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(1);
+  bool wait_for_zero(const std::atomic<int>& count) const {
+    if (count == 0) return true;
+    const auto deadline = std::chrono::steady_clock::now() + patience_;
     while (count > 0) {
       if (std::chrono::steady_clock::now() > deadline) return false;
       std::this_thread::yield();
@@ -56,6 +61,7 @@ class Exclusion {
     return true;
   }
 
+  std::chrono::seconds patience_;
   std::atomic<int> uses_{0};
   std::atomic<int> events_{0};
 };

@@ -41,7 +41,16 @@ bool PythonStacks::is_trusted(const void* thread_state) {
   return fits == true;
 }
 
-log::PythonStackId PythonStacks::capture(Priority priority) {
+void PythonStacks::drop_old_ids() {
+  const uint64_t generation = dictionary_.generation();
+  if (std::exchange(id_generation_, generation) == generation) return;
+  dictionary_.drop_old_ids(functions_);
+  dictionary_.drop_old_ids(stacks_);
+  by_raw_frames_.clear();
+  codes_.clear();
+}
+
+log::PythonStackId PythonStacks::capture() {
   const void* thread_state = trust_ == Trust::kNone ? nullptr : interpreter_.thread_state();
   if (!thread_state) return {};
   std::array<python::Frame, kDeepestStack> frames;
@@ -49,8 +58,9 @@ log::PythonStackId PythonStacks::capture(Priority priority) {
   if (count == 0) return {};
 
   const std::lock_guard lock(mutex_);
+  drop_old_ids();
   if (!watches_code_) watches_code_ = python::watch_code_objects(interpreter_);
-  if (!*watches_code_) return intern({frames.data(), count}, priority);
+  if (!*watches_code_) return intern({frames.data(), count});
   if (python::any_code_was_freed() || by_raw_frames_.size() > kMostRawStacks)
     by_raw_frames_.clear();
   const std::string_view key = log::bytes_of(frames.data(), count);
@@ -58,19 +68,17 @@ log::PythonStackId PythonStacks::capture(Priority priority) {
     return known->second;
   for (const python::Frame& frame : std::span(frames.data(), count))
     python::remember_code(frame.code);
-  const log::PythonStackId id = intern({frames.data(), count}, priority);
-  if (id != log::PythonStackId{}) by_raw_frames_.emplace(key, id);
-  return id;
+  return by_raw_frames_.emplace(key, intern({frames.data(), count})).first->second;
 }
 
-log::PythonStackId PythonStacks::intern(std::span<const python::Frame> frames, Priority priority) {
+log::PythonStackId PythonStacks::intern(std::span<const python::Frame> frames) {
   const size_t count = frames.size();
   // A cell that is run again has a new name, but may get the same code at the same address.
   const uint64_t cells = python::cells_added();
   if (std::exchange(cells_seen_, cells) != cells || codes_.size() > kMostCodes) codes_.clear();
   std::array<log::PythonFrame, kDeepestStack> records;
   for (size_t i = 0; i < count; ++i) {
-    KnownCode& code = known_code(frames[i], priority);
+    KnownCode& code = known_code(frames[i]);
     const auto [line, added] = code.lines.try_emplace(frames[i].instruction);
     if (added) {
       line->second = reader_->line_of(frames[i]);
@@ -80,25 +88,28 @@ log::PythonStackId PythonStacks::intern(std::span<const python::Frame> frames, P
   }
   const std::string_view key = log::bytes_of(records.data(), count);
   if (const auto known = stacks_.find(key); known != stacks_.end()) return known->second;
-  const log::PythonStackRecord record{static_cast<log::PythonStackId>(stacks_.size() + 1), 0};
-  if (!writer_.append(log::RecordView::of(record, key), priority)) return {};
+  const log::PythonStackRecord record{log::PythonStackId{++stack_count_}, 0};
+  std::vector<log::Dictionary::Key> needs;
+  for (const log::PythonFrame& frame : std::span(records.data(), count))
+    needs.emplace_back(frame.function);
+  dictionary_.add(record.id, log::RecordView::of(record, key), needs);
   stacks_.emplace(key, record.id);
   return record.id;
 }
 
-PythonStacks::KnownCode& PythonStacks::known_code(const python::Frame& frame, Priority priority) {
+PythonStacks::KnownCode& PythonStacks::known_code(const python::Frame& frame) {
   const python::Code code = reader_->code_of(frame);
   KnownCode& known = codes_[frame.code];
   if (known.id == log::FunctionId{} || known.first_line != code.first_line ||
       known.line_table != code.line_table || known.function != code.function.bytes ||
       known.file != code.file.bytes) {
     known = {std::string(code.function.bytes), std::string(code.file.bytes), code.first_line,
-             std::string(code.line_table), add_function(code, priority)};
+             std::string(code.line_table), add_function(code)};
   }
   return known;
 }
 
-log::FunctionId PythonStacks::add_function(const python::Code& code, Priority priority) {
+log::FunctionId PythonStacks::add_function(const python::Code& code) {
   const std::string name = code.function.utf8();
   std::string file = code.file.utf8();
   uint64_t modified_ns = 0;
@@ -112,9 +123,9 @@ log::FunctionId PythonStacks::add_function(const python::Code& code, Priority pr
   }
   const std::string key = std::to_string(modified_ns) + ' ' + name + '\0' + file;
   if (const auto known = functions_.find(key); known != functions_.end()) return known->second;
-  const log::FunctionRecord record{modified_ns, static_cast<log::FunctionId>(functions_.size() + 1),
+  const log::FunctionRecord record{modified_ns, log::FunctionId{++function_count_},
                                    static_cast<uint32_t>(name.size())};
-  if (!writer_.append(log::RecordView::of(record, name + file), priority)) return {};
+  dictionary_.add(record.id, log::RecordView::of(record, name + file));
   functions_.emplace(key, record.id);
   return record.id;
 }

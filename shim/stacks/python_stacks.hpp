@@ -5,9 +5,9 @@
 #include <functional>
 #include <mutex>
 
-#include "shim/log/record_writer.hpp"
+#include "shim/log/dictionary.hpp"
 #include "shim/python/frames.hpp"
-#include "shim/stacks/brief_mutex.hpp"
+#include "shim/stacks/fast_mutex.hpp"
 #include "shim/stacks/interned.hpp"
 
 namespace cudaguard {
@@ -15,10 +15,10 @@ namespace cudaguard {
 /// Thread-safe.
 class PythonStacks {
  public:
-  using Priority = log::RecordWriter::Priority;
   using Warn = std::function<void(const std::string&)>;
 
-  PythonStacks(log::RecordWriter& writer, Warn warn) : writer_(writer), warn_(std::move(warn)) {}
+  PythonStacks(log::RecordWriter& writer, log::Dictionary& dictionary, Warn warn)
+      : writer_(writer), dictionary_(dictionary), warn_(std::move(warn)) {}
 
   /// Until this is called, once, there are no Python stacks.
   void use(const python::Interpreter& interpreter);
@@ -28,7 +28,7 @@ class PythonStacks {
   }
 
   /// No id if the calling thread runs no Python code.
-  log::PythonStackId capture(Priority priority);
+  log::PythonStackId capture();
 
  private:
   enum class Trust { kUnchecked, kChecked, kNone };
@@ -43,20 +43,25 @@ class PythonStacks {
     std::unordered_map<int, uint32_t> lines;  ///< By instruction.
   };
 
+  void drop_old_ids();
   bool is_trusted(const void* thread_state);
   void give_up(const std::string& reason);
-  log::PythonStackId intern(std::span<const python::Frame> frames, Priority priority);
-  KnownCode& known_code(const python::Frame& frame, Priority priority);
-  log::FunctionId add_function(const python::Code& code, Priority priority);
+  log::PythonStackId intern(std::span<const python::Frame> frames);
+  KnownCode& known_code(const python::Frame& frame);
+  log::FunctionId add_function(const python::Code& code);
 
   log::RecordWriter& writer_;
+  log::Dictionary& dictionary_;
   Warn warn_;
   python::Interpreter interpreter_;
   std::optional<python::FrameReader> reader_;
   std::atomic<Trust> trust_{Trust::kNone};
-  BriefMutex mutex_;
+  FastMutex mutex_;
   std::unordered_map<const void*, KnownCode> codes_;
   uint64_t cells_seen_ = 0;
+  uint64_t id_generation_ = 0;
+  uint32_t function_count_ = 0;
+  uint32_t stack_count_ = 0;
   Interned<log::FunctionId> functions_;
   Interned<log::PythonStackId> stacks_;
   /// By the addresses of their code, for as long as none of that has been freed.

@@ -2,12 +2,22 @@
 
 #include <dlfcn.h>
 #include <execinfo.h>
+#include <sys/stat.h>
+
+#include <utility>
 
 namespace cudaguard {
 namespace {
 
 constexpr int kDeepestStack = 256;
 constexpr size_t kMostModules = 0xffff;
+
+std::array<uint64_t, 3> version_of_file(const std::string& path) {
+  struct stat status {};
+  stat(path.c_str(), &status);
+  return {status.st_ino, static_cast<uint64_t>(status.st_mtim.tv_sec),
+          static_cast<uint64_t>(status.st_mtim.tv_nsec)};
+}
 
 }  // namespace
 
@@ -22,105 +32,122 @@ Unwinder load_unwinder() {
   return function ? reinterpret_cast<Unwinder>(function) : &backtrace;
 }
 
-log::StackId StackTable::capture(Priority priority) {
+log::StackId StackTable::capture() {
   const log::StackId native =
-      unwinding_and_forks.between_events([&] { return unwind_and_intern(priority); });
+      unwinding_and_forks.between_events([&] { return unwind_and_intern(); });
   const ForwardLink link = forward_link_;
-  return join({{}, native, python_.capture(priority), link ? link() : log::StackId{}}, priority);
+  return join({{}, native, python_.capture(), link ? link() : log::StackId{}});
 }
 
 /// Many Python stacks share one native stack, so it is stored only once.
-log::StackId StackTable::join(log::StackRecord parts, Priority priority) {
+log::StackId StackTable::join(log::StackRecord parts) {
   if (parts.python == log::PythonStackId{} && parts.forward == log::StackId{}) return parts.native;
   const std::string_view key = log::bytes_of(&parts);
   const std::lock_guard lock(mutex_);
   if (const auto known = joined_.find(key); known != joined_.end()) return known->second;
   log::StackRecord record = parts;
-  record.id = log::StackId{stack_count_ + 1};
-  if (!writer_.append(log::RecordView::of(record), priority)) return {};
-  ++stack_count_;
+  record.id = log::StackId{++stack_count_};
+  dictionary_.add(record.id, log::RecordView::of(record),
+                  std::to_array<log::Dictionary::Key>({parts.native, parts.python, parts.forward}));
   joined_.emplace(key, record.id);
   return record.id;
 }
 
-log::StackId StackTable::unwind_and_intern(Priority priority) {
+log::StackId StackTable::unwind_and_intern() {
+  follow_modules();
   std::array<void*, kDeepestStack> storage;
-  const std::span<void* const> addresses(storage.data(),
-                                         std::max(0, unwinder_(storage.data(), kDeepestStack)));
+  const std::span<void* const> addresses(
+      storage.data(), std::max(0, unwinder_.load()(storage.data(), kDeepestStack)));
   const std::string_view key = log::bytes_of(addresses.data(), addresses.size());
-  const auto lock = lock_current();
+  const std::lock_guard lock(mutex_);
+  drop_old_ids();
   if (const auto known = stacks_.find(key); known != stacks_.end()) return known->second;
-  const log::StackId id = add(addresses, priority);
-  if (id != log::StackId{}) stacks_.emplace(key, id);
-  return id;
+  return stacks_.emplace(key, add(addresses)).first->second;
 }
 
-std::unique_lock<BriefMutex> StackTable::lock_current() {
-  // A library that was loaded since may have taken the addresses of one that is gone.
-  const uint64_t generation = module_generation();
-  std::unique_lock lock(mutex_);
-  if (generation != generation_) {
-    lock.unlock();
-    refresh_modules();
-    lock.lock();
-    generation_ = generation;
-  }
-  return lock;
+void StackTable::drop_old_ids() {
+  const uint64_t generation = dictionary_.generation();
+  if (std::exchange(id_generation_, generation) == generation) return;
+  dictionary_.drop_old_ids(stacks_);
+  dictionary_.drop_old_ids(joined_);
 }
 
 log::Frame StackTable::place_in_file(uint64_t address) {
   return unwinding_and_forks.between_events([&] {
     if (!is_in_read_only_segment(address)) return log::Frame{};
-    const auto lock = lock_current();
-    return frame_at(address, Priority::kOrdinary);
+    follow_modules();
+    const std::lock_guard lock(mutex_);
+    return frame_at(module_at(address), address);
   });
 }
 
-void StackTable::refresh_modules() {
-  std::vector<LoadedModule> modules = loaded_modules();
-  for (LoadedModule& module : modules) {
+// Other code may take the addresses of a library that is gone. libunwind remembers the size of the
+// frame at each return address, in a cache of each thread that nothing can flush, and would walk
+// off the stack with it. So glibc's unwinder takes over once a library from some stack is unloaded.
+void StackTable::follow_modules() {
+  const uint64_t generation = module_generation();
+  if (generation == module_generation_) return;
+  std::vector<Module> modules;
+  for (const LoadedModule& loaded : loaded_modules()) {
+    Module& module = modules.emplace_back(Module{loaded, loaded.path});
+    if (module.build_id.empty() && !module.path.empty())
+      module.version = version_of_file(module.path);
     if (!module.path.starts_with('/')) module.path = mapped_file(module.start);
   }
   const std::lock_guard lock(mutex_);
-  const auto is_still_loaded = [&](const LoadedModule& old) {
-    return std::any_of(modules.begin(), modules.end(), [&](const LoadedModule& module) {
-      return module.start == old.start && module.build_id == old.build_id &&
-             module.path == old.path;
+  if (generation <= module_generation_) return;  // Another thread has a newer list.
+  for (const Module& old : modules_) {
+    const auto same = std::ranges::find_if(modules, [&](const Module& module) {
+      return std::tie(module.start, module.build_id, module.loader_path, module.version) ==
+             std::tie(old.start, old.build_id, old.loader_path, old.version);
     });
-  };
-  if (!std::all_of(modules_.begin(), modules_.end(), is_still_loaded)) stacks_.clear();
+    if (same != modules.end()) {
+      same->was_on_a_stack = old.was_on_a_stack;
+    } else if (old.was_on_a_stack) {
+      stacks_.clear();
+      unwinder_ = &backtrace;
+    }
+  }
   modules_ = std::move(modules);
+  module_generation_ = generation;
 }
 
-log::StackId StackTable::add(std::span<void* const> addresses, Priority priority) {
+log::StackId StackTable::add(std::span<void* const> addresses) {
   std::vector<log::Frame> frames;
-  for (void* address : addresses) {
-    frames.push_back(frame_at(reinterpret_cast<uint64_t>(address), priority));
+  std::vector<log::Dictionary::Key> needs;
+  for (void* pointer : addresses) {
+    const auto address = reinterpret_cast<uint64_t>(pointer);
+    Module* module = module_at(address);
+    if (module) module->was_on_a_stack = true;
+    needs.emplace_back(frames.emplace_back(frame_at(module, address)).module());
   }
-  const log::StackRecord record{log::StackId{stack_count_ + 1}};
-  const std::string_view tail = log::bytes_of(frames.data(), frames.size());
-  if (!writer_.append(log::RecordView::of(record, tail), priority)) return {};
-  ++stack_count_;
+  const log::StackRecord record{log::StackId{++stack_count_}};
+  dictionary_.add(record.id,
+                  log::RecordView::of(record, log::bytes_of(frames.data(), frames.size())), needs);
   return record.id;
 }
 
-log::Frame StackTable::frame_at(uint64_t address, Priority priority) {
+StackTable::Module* StackTable::module_at(uint64_t address) {
+  const auto found =
+      std::ranges::find_if(modules_, [&](const Module& one) { return one.contains(address); });
+  return found == modules_.end() ? nullptr : &*found;
+}
+
+log::Frame StackTable::frame_at(const Module* module, uint64_t address) {
   const log::Frame unknown = log::Frame::at({}, address);
-  const auto module = std::find_if(modules_.begin(), modules_.end(),
-                                   [&](const LoadedModule& one) { return one.contains(address); });
-  if (module == modules_.end()) return unknown;
+  if (!module) return unknown;
   const std::string tail = module->build_id + module->path;
   auto known = module_ids_.find(tail);
   if (known == module_ids_.end()) {
+    if (module_ids_.size() == kMostModules) return unknown;
     const log::ModuleRecord record{static_cast<log::ModuleId>(module_ids_.size() + 1),
                                    static_cast<uint32_t>(module->build_id.size())};
-    if (module_ids_.size() == kMostModules ||
-        !writer_.append(log::RecordView::of(record, tail), priority)) {
-      return unknown;
-    }
-    known = module_ids_.emplace(tail, record.id).first;
+    known = module_ids_
+                .try_emplace(tail, record.id,
+                             dictionary_.add(record.id, log::RecordView::of(record, tail)))
+                .first;
   }
-  return log::Frame::at(known->second, address - module->bias);
+  return log::Frame::at(known->second.first, address - module->bias);
 }
 
 }  // namespace cudaguard

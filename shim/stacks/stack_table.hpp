@@ -7,9 +7,9 @@
 #include <string>
 #include <vector>
 
-#include "shim/log/record_writer.hpp"
-#include "shim/stacks/brief_mutex.hpp"
+#include "shim/log/dictionary.hpp"
 #include "shim/stacks/exclusion.hpp"
+#include "shim/stacks/fast_mutex.hpp"
 #include "shim/stacks/loaded_modules.hpp"
 #include "shim/stacks/python_stacks.hpp"
 
@@ -28,43 +28,54 @@ inline Exclusion unwinding_and_forks;
 /// Thread-safe.
 class StackTable {
  public:
-  using Priority = log::RecordWriter::Priority;
-
   /// Tells where the autograd node was made that the calling thread is running, if any.
   using ForwardLink = log::StackId (*)();
 
-  StackTable(log::RecordWriter& writer, Unwinder unwinder, PythonStacks::Warn warn)
-      : writer_(writer), unwinder_(unwinder), python_(writer, std::move(warn)) {}
+  StackTable(log::RecordWriter& writer, log::Dictionary& dictionary, Unwinder unwinder,
+             PythonStacks::Warn warn)
+      : dictionary_(dictionary),
+        unwinder_(unwinder),
+        python_(writer, dictionary, std::move(warn)) {}
 
   PythonStacks& python() { return python_; }
   void set_forward_link(ForwardLink link) { forward_link_ = link; }
 
-  /// The caller's stack. No id if it is new and the log has no room for it.
-  log::StackId capture(Priority priority = Priority::kOrdinary);
+  /// The caller's stack.
+  log::StackId capture();
 
   /// Where an address lies, if that is in a loaded file's read-only part. Else it has no module.
   log::Frame place_in_file(uint64_t address);
 
  private:
-  log::StackId unwind_and_intern(Priority priority);
-  log::StackId join(log::StackRecord parts, Priority priority);
-  /// Locks, with the list of modules up to date.
-  std::unique_lock<BriefMutex> lock_current();
-  void refresh_modules();
-  log::StackId add(std::span<void* const> addresses, Priority priority);
-  log::Frame frame_at(uint64_t address, Priority priority);
+  struct Module : LoadedModule {
+    std::string loader_path;  ///< `path` is made absolute.
+    /// Stands in for a missing build-id: the file's inode and the time of its last change.
+    std::array<uint64_t, 3> version{};
+    bool was_on_a_stack = false;
+  };
 
-  log::RecordWriter& writer_;
-  Unwinder unwinder_;
+  log::StackId unwind_and_intern();
+  log::StackId join(log::StackRecord parts);
+  void follow_modules();
+  /// Needs the lock, as do the rest.
+  void drop_old_ids();
+  log::StackId add(std::span<void* const> addresses);
+  Module* module_at(uint64_t address);
+  log::Frame frame_at(const Module* module, uint64_t address);
+
+  log::Dictionary& dictionary_;
+  std::atomic<Unwinder> unwinder_;
   PythonStacks python_;
   std::atomic<ForwardLink> forward_link_{nullptr};
-  BriefMutex mutex_;
+  std::atomic<uint64_t> module_generation_{0};
+  FastMutex mutex_;
   Interned<log::StackId> stacks_;
   Interned<log::StackId> joined_;
   uint32_t stack_count_ = 0;
-  std::vector<LoadedModule> modules_;
-  uint64_t generation_ = 0;
-  std::map<std::string, log::ModuleId> module_ids_;  ///< By build-id and path.
+  uint64_t id_generation_ = 0;
+  std::vector<Module> modules_;
+  /// By build-id and path.
+  std::map<std::string, std::pair<log::ModuleId, log::Dictionary::Hold>> module_ids_;
 };
 
 }  // namespace cudaguard

@@ -41,6 +41,7 @@ struct Flight {
   std::shared_ptr<const GraphRun> graph;
   /// For a node: its tensors that were made in the capture, as they were then.
   std::vector<log::BufferRecord> private_tensors;
+  log::Dictionary::Hold stack_hold;  ///< For a node, which may fail long after it was captured.
 };
 
 /// One that other threads can see. Nothing else in it changes then.

@@ -50,12 +50,10 @@ void Flights::wait_for(StreamKey stream, const Precedence& launches) {
   Lane& own = lane_of(stream);
   Precedence all = own.after ? *own.after : Precedence();
   all.add(launches);
-  for (const auto& [key, lane] : lanes_) {
-    all.drop_if([&other = lane](Stamp one) {
-      return one.lane == other.id &&
-             (other.entries().empty() || other.entries().front().entered > one.number);
-    });
-  }
+  Precedence finished;
+  for (const auto& [key, lane] : lanes_)
+    finished.add({lane.id, lane.entries().empty() ? now() : lane.entries().front().entered - 1});
+  all.drop_if([&](Stamp one) { return !Lane::exists(one.lane) || finished.covers(one); });
   own.after = all.is_empty() ? nullptr : std::make_shared<const Precedence>(std::move(all));
 }
 

@@ -6,12 +6,6 @@ namespace {
 /// With fewer, the ends of threads are not looked for.
 constexpr size_t kFewLanes = 64;
 
-uint32_t new_lane_id() {
-  constexpr uint32_t kMostIds = (1U << 20) - 1;
-  static std::atomic<uint32_t> count{0};
-  return count++ % kMostIds + 1;
-}
-
 }  // namespace
 
 Moment Flights::tick() {
@@ -22,7 +16,7 @@ Moment Flights::tick() {
 
 Lane& Flights::lane_of(StreamKey stream) {
   if (const auto known = lanes_.find(stream); known != lanes_.end()) return known->second;
-  Lane& lane = lanes_.try_emplace(stream, new_lane_id(), writer_).first->second;
+  Lane& lane = lanes_.try_emplace(stream, writer_).first->second;
   lane.is_blocking = stream.handle == CU_STREAM_PER_THREAD;
   return lane;
 }
@@ -39,6 +33,7 @@ Flights::Ticket Flights::add(StreamKey stream, std::shared_ptr<const SharedFligh
   const std::lock_guard lock(mutex_);
   Lane& lane = lane_of(stream);
   const Moment now = tick();
+  if (flight->kernel && flight->kernel->waits_for_host) may_wait_for_host_ = true;
   lane.add(std::move(flight), now);
   if (stream.handle == CU_STREAM_LEGACY) legacy_used_.store(now, std::memory_order_relaxed);
   return {stream, {lane.id, now}, lane.patience_for_room()};
@@ -172,6 +167,26 @@ bool Flights::is_empty() {
   read_marks();
   return std::all_of(lanes_.begin(), lanes_.end(),
                      [](const auto& lane) { return lane.second.entries().empty(); });
+}
+
+bool Flights::waits_for_host() {
+  if (!may_wait_for_host_.load(std::memory_order_relaxed)) return false;
+  const std::lock_guard lock(mutex_);
+  read_marks();
+  may_wait_for_host_ = std::ranges::any_of(lanes_, [](const Lanes::value_type& lane) {
+    return std::ranges::any_of(lane.second.entries(), [](const Lane::Entry& entry) {
+      return entry.flight->kernel && entry.flight->kernel->waits_for_host;
+    });
+  });
+  return may_wait_for_host_;
+}
+
+uint64_t Flights::count_unfinished() {
+  if (!lock_if_soon_free(mutex_)) return 1;
+  const std::lock_guard lock(mutex_, std::adopt_lock);
+  uint64_t count = 0;
+  for (const auto& [stream, lane] : lanes_) count += lane.count_unfinished();
+  return count;
 }
 
 std::shared_ptr<const SharedFlight> Flights::unfinished(Stamp launch) {

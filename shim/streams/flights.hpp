@@ -5,7 +5,7 @@
 #include <mutex>
 #include <vector>
 
-#include "shim/stacks/brief_mutex.hpp"
+#include "shim/stacks/fast_mutex.hpp"
 #include "shim/streams/lane.hpp"
 
 namespace cudaguard {
@@ -72,6 +72,10 @@ class Flights {
   std::vector<StreamKey> unmarked_streams();
   bool is_busy(StreamKey stream);
   bool is_empty();
+  /// Whether a kernel is in flight that is known to spin until the host has queued more work.
+  bool waits_for_host();
+  /// A signal handler may call it. If its own thread holds the lock, that is for one launch.
+  uint64_t count_unfinished();
   /// Null if it has finished, or is another context's.
   std::shared_ptr<const SharedFlight> unfinished(Stamp launch);
   std::vector<Front> fronts();
@@ -102,10 +106,11 @@ class Flights {
 
   log::RecordWriter& writer_;
   std::shared_ptr<MarkBoard> board_;
-  BriefMutex mutex_;
+  FastMutex mutex_;
   Lanes lanes_;
   std::atomic<Moment> clock_{0};
   std::atomic<Moment> legacy_used_{0};
+  std::atomic<bool> may_wait_for_host_{false};
   bool marks_fail_ = false;  ///< A stream has drained without writing its mark.
 };
 

@@ -1,6 +1,29 @@
 #include "shim/streams/lane.hpp"
 
 namespace cudaguard {
+namespace {
+
+constexpr uint32_t kMostIds = (1U << 20) - 1;
+
+std::array<std::atomic<bool>, kMostIds + 1> is_taken;
+
+uint32_t take_id() {
+  static std::atomic<uint32_t> count{0};
+  uint32_t id = 0;
+  for (uint32_t tries = 0; tries < kMostIds; ++tries) {
+    id = count++ % kMostIds + 1;
+    if (!is_taken[id].exchange(true)) break;
+  }
+  return id;
+}
+
+}  // namespace
+
+Lane::Lane(log::RecordWriter& writer) : id(take_id()), writer_(writer) {}
+
+Lane::~Lane() { is_taken[id] = false; }
+
+bool Lane::exists(uint32_t id) { return is_taken[id]; }
 
 void Lane::add(std::shared_ptr<const SharedFlight> flight, Moment now) {
   entries_.push_back({std::move(flight), after, now});
@@ -62,11 +85,22 @@ void Lane::retire(Entry& entry, bool is_sure) {
   if (unconfirmed_.size() > kMostUnconfirmed) unconfirmed_.pop_front();
 }
 
-void Lane::read_mark() {
-  if (!words_) return;
+uint64_t Lane::mark_now() const {
+  if (!words_) return seen_;
   // The word has the low half of a mark.
   const uint32_t behind = static_cast<uint32_t>(last_mark_) - words_->at(0);
-  if (behind <= last_mark_ - seen_ && words_->are_intact()) seen_ = last_mark_ - behind;
+  return behind <= last_mark_ - seen_ && words_->are_intact() ? last_mark_ - behind : seen_;
+}
+
+uint64_t Lane::count_unfinished() const {
+  return std::ranges::count_if(entries_, [passed = mark_now()](const Entry& entry) {
+    return entry.mark == 0 || entry.mark > passed;
+  });
+}
+
+void Lane::read_mark() {
+  if (!words_) return;
+  seen_ = mark_now();
   // Launches of other threads that are not marked yet can lie between those that have finished.
   for (auto entry = entries_.begin(); entry != entries_.end();) {
     if (entry->mark > seen_ && entry->is_barrier()) break;

@@ -41,7 +41,13 @@ class Lane {
     bool is_barrier() const { return marked != kNever && !mark_may_be_hidden; }
   };
 
-  Lane(uint32_t number, log::RecordWriter& writer) : id(number), writer_(writer) {}
+  explicit Lane(log::RecordWriter& writer);
+  ~Lane();
+  Lane(const Lane&) = delete;
+  Lane& operator=(const Lane&) = delete;
+
+  /// Whether some context has a lane with this id. Thread-safe.
+  static bool exists(uint32_t id);
 
   const uint32_t id;
   /// It and the legacy stream wait for each other.
@@ -74,6 +80,8 @@ class Lane {
   void confirm(Moment healthy);
 
   const std::deque<Entry>& entries() const { return entries_; }
+  /// Goes by the mark as it is now, and changes nothing.
+  uint64_t count_unfinished() const;
   bool has_dropped_some() const { return dropped_some_; }
   bool has_lost_marks() const { return words_ && !words_->are_intact(); }
   /// Whether the device may yet write its word.
@@ -86,6 +94,7 @@ class Lane {
   static constexpr std::chrono::milliseconds kLeastPatience{10};
   static constexpr std::chrono::milliseconds kMostPatience{1000};
 
+  uint64_t mark_now() const;
   void retire(Entry& entry, bool is_sure);
 
   log::RecordWriter& writer_;

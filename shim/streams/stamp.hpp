@@ -14,23 +14,22 @@ struct Stamp {
   uint64_t number : 44 = 0;  ///< Rises within a context.
 };
 
-/// The launches that some work is ordered behind: for each stream, the last.
+/// The launches that some work is ordered behind: for each stream, the last. Nothing is forgotten
+/// unasked, since work would then seem unordered.
 class Precedence {
  public:
-  /// More streams than this are hardly ever busy at once. The oldest are forgotten.
-  static constexpr size_t kMostLanes = 256;
-
   bool covers(Stamp launch) const {
-    return std::any_of(stamps_.begin(), stamps_.end(), [&](Stamp one) {
-      return one.lane == launch.lane && one.number >= launch.number;
-    });
+    const auto found = std::ranges::lower_bound(stamps_, lane_of(launch), {}, lane_of);
+    return found != stamps_.end() && found->lane == launch.lane && found->number >= launch.number;
   }
 
   void add(Stamp launch) {
-    if (covers(launch)) return;
-    std::erase_if(stamps_, [&](Stamp one) { return one.lane == launch.lane; });
-    if (stamps_.size() == kMostLanes) stamps_.erase(stamps_.begin());
-    stamps_.push_back(launch);
+    const auto found = std::ranges::lower_bound(stamps_, lane_of(launch), {}, lane_of);
+    if (found == stamps_.end() || found->lane != launch.lane) {
+      stamps_.insert(found, launch);
+    } else if (found->number < launch.number) {
+      *found = launch;
+    }
   }
 
   void add(const Precedence& other) {
@@ -44,7 +43,9 @@ class Precedence {
   bool is_empty() const { return stamps_.empty(); }
 
  private:
-  std::vector<Stamp> stamps_;
+  static uint64_t lane_of(Stamp stamp) { return stamp.lane; }
+
+  std::vector<Stamp> stamps_;  ///< Sorted by lane.
 };
 
 }  // namespace cudaguard

@@ -55,12 +55,25 @@ CUresult StreamProbe::in_relaxed_mode(const std::function<CUresult()>& calls) {
   return result;
 }
 
-CUresult StreamProbe::beside_captures(CUstream stream, const std::function<CUresult()>& calls) {
+CUresult StreamProbe::between_pauses(const std::function<CUresult()>& calls) {
   for (const Clock::time_point start = Clock::now(); Clock::now() - start < 100ms;
        std::this_thread::yield()) {
-    if (const Exclusion::Use use(queries_); use.allowed) return unless_capturing(stream, calls);
+    if (const Exclusion::Use use(queries_); use.allowed) return calls();
   }
   return CUDA_ERROR_NOT_READY;
+}
+
+CUresult StreamProbe::beside_captures(CUstream stream, const std::function<CUresult()>& calls) {
+  return between_pauses([&] { return unless_capturing(stream, calls); });
+}
+
+CUresult StreamProbe::in_context(const Context& context, const std::function<CUresult()>& calls) {
+  return between_pauses([&] {
+    if (context.destroyed) return CUDA_ERROR_INVALID_CONTEXT;
+    const PushedContext pushed(driver_, context.owner);
+    if (pushed) return calls();
+    return is_sticky(pushed.result()) ? pushed.result() : CUDA_ERROR_INVALID_CONTEXT;
+  });
 }
 
 CUresult StreamProbe::ask(Context& context, StreamKey stream, bool only_if_busy) {
@@ -106,7 +119,8 @@ CUresult StreamProbe::poll(Context& context, StreamKey stream, Clock::duration l
     const Clock::time_point now = Clock::now();
     if (now >= next_query || now >= deadline) {
       const CUresult result = ask(context, stream, false);
-      if (result == CUDA_SUCCESS || is_sticky(result)) return result;
+      if (result == CUDA_SUCCESS || is_sticky(result) || result == CUDA_ERROR_UNKNOWN)
+        return result;
       if (now >= deadline) return is_there() ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
       next_query = now + std::clamp<Clock::duration>(now - start, 5ms, kLongestBetweenQueries);
     }
@@ -128,46 +142,58 @@ CUresult StreamProbe::ask_unmarked_streams(Context& context, bool is_current) {
   return overall;
 }
 
-bool StreamProbe::is_quiet(Context& context, StreamKey own) {
+CUresult StreamProbe::ask_after_copies(Context& context, StreamKey stream) {
+  // The legacy stream answers for an ended thread's own, since it waits for that.
+  if (!stream.is_reachable()) {
+    return stream.has_lost_its_thread() ? ask(context, StreamKey::of(CU_STREAM_LEGACY), false)
+                                        : CUDA_ERROR_INVALID_HANDLE;
+  }
+  // Between pauses, no other thread can destroy the stream.
+  return between_pauses([&] {
+    if (!context.copies.contains(stream)) return CUDA_SUCCESS;
+    return unless_capturing(stream.handle, [&] { return driver_.query_stream(stream.handle); });
+  });
+}
+
+bool StreamProbe::is_quiet(Context& context, StreamKey own, Clock::duration patience) {
   if (!context.flights.is_empty()) return false;
   if (context.copies.is_empty()) return true;
+  const Clock::time_point start = Clock::now();
   for (const StreamKey stream : context.copies.streams()) {
     if (stream == own) continue;
     const PendingWork::Count asked = context.copies.now();
-    // The legacy stream answers for an ended thread's own, since it waits for that.
-    if (!stream.is_reachable() && !stream.has_lost_its_thread()) return false;
-    // Inside the exclusion, no other thread can destroy the stream.
-    const CUresult state = !stream.is_reachable()
-                               ? ask(context, StreamKey::of(CU_STREAM_LEGACY), false)
-                               : beside_captures(nullptr, [&] {
-                                   if (!context.copies.contains(stream)) return CUDA_SUCCESS;
-                                   return unless_capturing(stream.handle, [&] {
-                                     return driver_.query_stream(stream.handle);
-                                   });
-                                 });
-    if (state == CUDA_SUCCESS) context.copies.drained(stream, asked);
+    CUresult state = ask_after_copies(context, stream);
+    // A stream that has often outlasted a wait may be waiting for the host.
+    if (state == CUDA_ERROR_NOT_READY && patience > 0ms && context.holds.is_empty() &&
+        context.flights.timeouts(stream) < WaitPolicy::kMostStalls) {
+      for (; state == CUDA_ERROR_NOT_READY && Clock::now() - start < patience;
+           state = ask_after_copies(context, stream))
+        rest(Clock::now() - start);
+      if (state == CUDA_ERROR_NOT_READY) context.flights.count_timeout(stream);
+    }
     if (state != CUDA_SUCCESS) return false;
+    context.copies.drained(stream, asked);
   }
   return true;
 }
 
 CUresult StreamProbe::ask_from_outside(Context& context, StreamKey stream) {
-  // Inside the exclusion, no other thread can destroy the context or the stream.
-  const Exclusion::Use use(queries_);
-  if (!use.allowed || context.destroyed) return CUDA_ERROR_INVALID_CONTEXT;
-  const PushedContext pushed(driver_, context.owner);
-  if (!pushed) return is_sticky(pushed.result()) ? pushed.result() : CUDA_ERROR_INVALID_CONTEXT;
-  if (!context.is_green() && stream.is_reachable() && context.flights.is_busy(stream)) {
-    const Moment asked = context.flights.now();
+  bool was_asked = false;
+  const CUresult state = in_context(context, [&] {
+    was_asked = true;
+    if (!context.is_green() && stream.is_reachable() && context.flights.is_busy(stream)) {
+      const Moment asked = context.flights.now();
+      const CUresult result =
+          unless_capturing(stream.handle, [&] { return driver_.query_stream(stream.handle); });
+      if (result == CUDA_SUCCESS) context.flights.drained(stream, asked);
+      return result;
+    }
+    // Any stream tells of the context's error. This thread's own would first have to be made.
     const CUresult result =
-        unless_capturing(stream.handle, [&] { return driver_.query_stream(stream.handle); });
-    if (result == CUDA_SUCCESS) context.flights.drained(stream, asked);
-    return result;
-  }
-  // Any stream tells of the context's error. This thread's own would first have to be made.
-  const CUresult result =
-      unless_capturing(CU_STREAM_LEGACY, [&] { return driver_.query_stream(CU_STREAM_LEGACY); });
-  return is_sticky(result) ? result : CUDA_ERROR_INVALID_HANDLE;
+        unless_capturing(CU_STREAM_LEGACY, [&] { return driver_.query_stream(CU_STREAM_LEGACY); });
+    return is_sticky(result) ? result : CUDA_ERROR_INVALID_HANDLE;
+  });
+  return was_asked || is_sticky(state) ? state : CUDA_ERROR_INVALID_CONTEXT;
 }
 
 CUresult StreamProbe::ask_all_from_outside(Context& context) {
@@ -183,10 +209,11 @@ CUresult StreamProbe::ask_all_from_outside(Context& context) {
 
 bool StreamProbe::is_healthy(Context& context) {
   if (context.is_green()) return false;
-  const PushedContext pushed(driver_, context.handle);
-  if (!pushed) return false;
-  const CUresult state = ask(context, StreamKey::of(CU_STREAM_LEGACY), false);
-  return state == CUDA_SUCCESS || state == CUDA_ERROR_NOT_READY;
+  const auto ask_legacy = [&] {
+    const CUresult state = ask(context, StreamKey::of(CU_STREAM_LEGACY), false);
+    return state == CUDA_ERROR_NOT_READY ? CUDA_SUCCESS : state;
+  };
+  return in_context(context, ask_legacy) == CUDA_SUCCESS;
 }
 
 }  // namespace cudaguard

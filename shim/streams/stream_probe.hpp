@@ -45,8 +45,13 @@ class StreamProbe {
   CUresult ask_all_from_outside(Context& context);
 
   /// Whether the current context is seen to have no launch, copy or set in flight. Copies on `own`
-  /// do not count.
-  bool is_quiet(Context& context, StreamKey own = {});
+  /// do not count. Those on other streams are waited for, for at most `patience`.
+  bool is_quiet(Context& context, StreamKey own = {}, Deadline::duration patience = {});
+
+  /// Makes `calls` with a context pushed, which no other thread can destroy meanwhile. Without
+  /// that, returns the context's sticky error, CUDA_ERROR_NOT_READY if it is worth another try, or
+  /// else CUDA_ERROR_INVALID_CONTEXT.
+  CUresult in_context(const Context& context, const std::function<CUresult()>& calls);
 
   /// Whether a context, current or not, is seen to have had no fault.
   bool is_healthy(Context& context);
@@ -64,6 +69,8 @@ class StreamProbe {
 
  private:
   bool ask_if_capturing(CUstream stream);
+  CUresult between_pauses(const std::function<CUresult()>& calls);
+  CUresult ask_after_copies(Context& context, StreamKey stream);
   CUresult poll(Context& context, StreamKey stream, Deadline::duration limit,
                 const std::function<bool()>& is_there);
   CUresult unless_capturing(CUstream stream, const std::function<CUresult()>& calls);

@@ -1,9 +1,11 @@
-// Lets one thread at a time launch into a context, so that an error has one possible cause.
+// Lets one thread at a time launch into a context, so that an error has one possible cause. A free
+// that looks at redzones takes a turn too, and so finds the context idle.
 #pragma once
 
 #include <chrono>
 #include <condition_variable>
 #include <cstdint>
+#include <memory>
 #include <mutex>
 
 namespace cudaguard {
@@ -12,6 +14,20 @@ namespace cudaguard {
 class Turnstile {
  public:
   using Ticket = uint64_t;
+
+  struct Leave {
+    Ticket ticket;
+    void operator()(Turnstile* turnstile) const { turnstile->leave(ticket); }
+  };
+  /// Ends when it is destroyed. May be empty.
+  using Turn = std::unique_ptr<Turnstile, Leave>;
+
+  /// `longest_wait` is that of a holder for its launch. It is given a little more, say to load a
+  /// module.
+  Turn take_turn(std::chrono::milliseconds longest_wait) {
+    constexpr std::chrono::milliseconds kGrace{500};
+    return {this, {enter(longest_wait + kGrace)}};
+  }
 
   Ticket enter(std::chrono::milliseconds patience) {
     std::unique_lock lock(mutex_);

@@ -1,5 +1,7 @@
 #include "shim/streams/watcher.hpp"
 
+#include <sys/stat.h>
+
 #include <csignal>
 #include <thread>
 
@@ -16,6 +18,17 @@ constexpr auto kPeriod = 20ms;
 /// A stream that has not got on for this long is asked, since a fault looks just the same.
 constexpr auto kTimeToQuery = 1s;
 constexpr uint64_t kHeartbeatNs = 500'000'000;
+
+/// Whether main() has left by pthread_exit() and all the program's other threads have ended, so
+/// that only this one keeps the process alive. It opens nothing, since that would take a
+/// descriptor.
+bool is_last_thread() {
+  constexpr nlink_t kLinksWithTwoThreads = 4;  // The main thread stays listed.
+  struct stat threads {};
+  char ignored = 0;
+  return stat("/proc/self/task", &threads) == 0 && threads.st_nlink <= kLinksWithTwoThreads &&
+         readlink("/proc/self/exe", &ignored, 1) < 0 && errno == ENOENT;
+}
 
 template <class T>
 void publish_field(T& place, T value) {
@@ -47,7 +60,9 @@ void Watcher::start() {
 
 void Watcher::run() {
   pthread_setname_np(pthread_self(), "cudaguard");
-  while (!is_stopped_ && !inert) {
+  constexpr int kLooksPerCount = 10;
+  for (int looks = 1; !is_stopped_ && !inert; looks = (looks + 1) % kLooksPerCount) {
+    if (looks == 0 && is_last_thread()) return;
     through_gate([&] {
       const std::lock_guard lock(looking_);
       if (!is_stopped_) look(true);

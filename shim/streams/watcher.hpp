@@ -24,6 +24,11 @@ class Watcher {
   void start();
   /// When it returns, the thread makes no more driver calls.
   void leave_the_driver();
+  /// Tells the thread to end, without waiting for it. A signal handler may call this.
+  void abandon() {
+    may_call_driver_ = false;
+    is_stopped_ = true;
+  }
   /// Takes a last look, on the calling thread.
   void stop();
 

@@ -102,6 +102,14 @@ void free_tensor(uint64_t address) {
   return size;
 }
 
+/// Padding cannot be the reason if more is asked for than all that the allocator has.
+[[gnu::noinline]] void memory_ran_out(uint64_t size, uint64_t reserved) noexcept {
+  through_gate([&] {
+    if (size <= reserved && the_recorder->tensors().padding_cost() > 0)
+      the_recorder->warn(kPaddingHint);
+  });
+}
+
 /// It is called for each allocation and free, with the rounded size, under the allocator's mutex.
 void report(void* address, int64_t size, size_t allocated, size_t reserved, Device device) {
   block_changed(address, size, device);
@@ -112,6 +120,7 @@ void report(void* address, int64_t size, size_t allocated, size_t reserved, Devi
 /// and with this size it would get a redzone inside its own bytes.
 void report_shortage(int64_t size, size_t allocated, size_t reserved, Device device) {
   size_asked_for = 0;
+  memory_ran_out(size, reserved);
   own_report_shortage(size, allocated, reserved, device);
 }
 

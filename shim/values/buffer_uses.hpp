@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "shim/log/value_records.hpp"
-#include "shim/stacks/brief_mutex.hpp"
+#include "shim/stacks/fast_mutex.hpp"
 
 namespace cudaguard {
 
@@ -67,7 +67,7 @@ class BufferUses {
  private:
   void drop_one();
 
-  BriefMutex mutex_;
+  FastMutex mutex_;
   std::vector<Use> uses_;
   uint64_t unseen_writes_;
   log::Sequence last_added_ = 0;

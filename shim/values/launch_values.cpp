@@ -3,14 +3,13 @@
 namespace cudaguard {
 namespace {
 
-bool write_use(log::RecordWriter& writer, log::IncidentId incident, const ShadowMap::Buffer& buffer,
+bool write_use(Recorder& recorder, log::IncidentId incident, const ShadowMap::Buffer& buffer,
                const Use& use) {
   log::UseRecord record = use.record(buffer.record.allocated);
   record.incident = incident;
-  if (use.before && writer.append_values(log::RecordView::of(record, use.before->bytes)))
-    return true;
+  if (use.before && recorder.add_values(record, use.before->bytes)) return true;
   if (use.before) record.omission = log::Omission::kImpossible;
-  return writer.append_values(log::RecordView::of(record)) != nullptr;
+  return recorder.add_values(record);
 }
 
 }  // namespace
@@ -21,24 +20,23 @@ void LaunchValues::collect_addresses(std::set<uint64_t>& addresses) const {
 }
 
 // The most important first, in case the room runs out.
-void LaunchValues::write(log::RecordWriter& writer, log::IncidentId incident,
-                         bool with_history) const {
+void LaunchValues::write(Recorder& recorder, log::IncidentId incident, bool with_history) const {
   for (BadValues found : bad_values) {
     found.record.incident = incident;
-    writer.append(
+    recorder.writer().append(
         log::RecordView::of(found.record, log::bytes_of(found.view.data(), found.view.size())),
-        log::RecordWriter::Priority::kEssential);
+        log::RecordWriter::Priority::kFatal);
   }
   std::vector<std::vector<Use>> histories;
   for (const Argument& argument : arguments) {
     histories.push_back(argument.buffer->uses->history_of(argument.use));
-    write_use(writer, incident, *argument.buffer, histories.back().back());
+    write_use(recorder, incident, *argument.buffer, histories.back().back());
   }
   for (size_t at = 0; with_history && at < arguments.size(); ++at) {
     // From the newest, so that what is written has no gap.
     const std::vector<Use>& uses = histories[at];
     for (size_t i = uses.size() - 1;
-         i > 0 && write_use(writer, incident, *arguments[at].buffer, uses[i - 1]);)
+         i > 0 && write_use(recorder, incident, *arguments[at].buffer, uses[i - 1]);)
       --i;
   }
 }

@@ -3,7 +3,7 @@
 
 #include <set>
 
-#include "shim/memory/shadow_map.hpp"
+#include "shim/guard/recorder.hpp"
 #include "shim/values/range_check.hpp"
 
 namespace cudaguard {
@@ -20,10 +20,12 @@ struct LaunchValues {
   std::vector<BadValues> bad_values;
   /// Found inside the snapshots.
   std::vector<uint64_t> pointers;
+  /// What kept these from being whole, if anything.
+  std::optional<log::Gap> gap;
 
   /// Those that matter, and need not be among the launch's arguments.
   void collect_addresses(std::set<uint64_t>& addresses) const;
-  void write(log::RecordWriter& writer, log::IncidentId incident, bool with_history) const;
+  void write(Recorder& recorder, log::IncidentId incident, bool with_history) const;
 };
 
 }  // namespace cudaguard

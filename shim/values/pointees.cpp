@@ -35,8 +35,8 @@ void take(Pointee& pointee, const Glance& allocation, Glance* holder) {
 
 }  // namespace
 
-std::vector<Pointee> find_pointees(Recorder& recorder, const Options& options, const Kernel& kernel,
-                                   std::string_view arguments) {
+Pointees find_pointees(Recorder& recorder, const Options& options, const Kernel& kernel,
+                       std::string_view arguments) {
   static const ParameterType& unknown = *new ParameterType;
   // An audit tells launches apart by all their buffers, and a kernel's check may be of any.
   const bool needs_all = options.audit || kernel.torch.entry;
@@ -46,7 +46,8 @@ std::vector<Pointee> find_pointees(Recorder& recorder, const Options& options, c
   const bool has_quarantine = !recorder.quarantine().is_empty();
   size_t zones_left = options.redzones ? kMostZones : 0;
   bool has_output = false;
-  std::vector<Pointee> pointees;
+  Pointees found;
+  std::vector<Pointee>& pointees = found.all;
   pointees.reserve(std::min(kernel.words.size(), kMostZones));
 
   const Finder finder(recorder);
@@ -75,8 +76,18 @@ std::vector<Pointee> find_pointees(Recorder& recorder, const Options& options, c
       holder->has_gap |= is_bystander;
       holder->was_used = true;
     }
-    if (is_bystander && zones_left == 0) return;
-    take(pointees.emplace_back(Pointee{address, place.parameter, is_output, is_bystander}),
+    if (!type.points_to_const && !holder->has_zone && !found.gap) found.gap = log::Gap::kNoRedzone;
+    if (is_bystander && zones_left == 0) {
+      const auto is_its = [&buffer = ShadowMap::View::buffer_of(*holder)](const Pointee& one) {
+        return one.holder() == buffer;
+      };
+      if (found.gap != log::Gap::kTooManyBuffers && holder->has_zone && !type.points_to_const &&
+          std::ranges::none_of(pointees, is_its))
+        found.gap = log::Gap::kTooManyBuffers;
+      return;
+    }
+    take(pointees.emplace_back(
+             Pointee{address, place.parameter, is_output, is_bystander, place.is_meant}),
          *allocation, holder);
     const auto is_same = [&last = pointees.back().holder()](const Pointee& one) {
       return one.holder() == last;
@@ -85,7 +96,7 @@ std::vector<Pointee> find_pointees(Recorder& recorder, const Options& options, c
         std::none_of(pointees.begin(), pointees.end() - 1, is_same))
       --zones_left;
   });
-  return pointees;
+  return found;
 }
 
 std::optional<Pointee> find_pointee(Recorder& recorder, uint64_t address) {

@@ -16,6 +16,7 @@ struct Pointee {
   /// Only its redzone matters. The buffer is too large for a snapshot, has had a first use, and is
   /// not the output, so that a record of this use would never name a writer.
   bool is_bystander = false;
+  bool is_meant = false;      ///< It is surely an argument, and no stale word in a struct.
   ShadowMap::Ref allocation;  ///< As Recorder::allocation_at() has it.
   ShadowMap::Ref tensor;      ///< With its padding.
 
@@ -27,9 +28,15 @@ struct Pointee {
   }
 };
 
+struct Pointees {
+  std::vector<Pointee> all;
+  /// If the launch may write to a buffer that has no redzone, or whose redzone is not among these.
+  std::optional<log::Gap> gap;
+};
+
 /// Leaves out the words that point at nothing, and the bystanders beyond kMostZones.
-std::vector<Pointee> find_pointees(Recorder& recorder, const Options& options, const Kernel& kernel,
-                                   std::string_view arguments);
+Pointees find_pointees(Recorder& recorder, const Options& options, const Kernel& kernel,
+                       std::string_view arguments);
 
 /// Empty if it points at nothing.
 std::optional<Pointee> find_pointee(Recorder& recorder, uint64_t address);

@@ -94,15 +94,16 @@ std::vector<RangeCheck> ValueKeeper::checks_for(const Kernel& kernel,
   return checks;
 }
 
-std::vector<uint64_t> ValueKeeper::follow_tables(Arguments& arguments) const {
-  std::vector<uint64_t> pointers;
+void ValueKeeper::follow_tables(Arguments& arguments, LaunchValues& values) const {
+  std::vector<uint64_t>& pointers = values.pointers;
   for (const Argument& argument : arguments.all) {
     if (!argument.use.before || !argument.is_untyped) continue;
     for_each_pointer_word(argument.use.before->bytes, [&](uint64_t word) {
       // It may point at a buffer's end.
-      if (pointers.size() < kMostPointersFollowed &&
-          (recorder_.allocation_at(word) || recorder_.allocation_at(word - 1)))
-        pointers.push_back(word);
+      if (values.gap || !(recorder_.allocation_at(word) || recorder_.allocation_at(word - 1)))
+        return;
+      if (pointers.size() < kMostPointersFollowed) return pointers.push_back(word);
+      values.gap = log::Gap::kTooManyBuffers;
     });
   }
   for (const uint64_t pointer : pointers) {
@@ -112,10 +113,9 @@ std::vector<uint64_t> ValueKeeper::follow_tables(Arguments& arguments) const {
     reached->is_untyped = true;
     reached->use.effect = Effect::kUnknown;
   }
-  return pointers;
 }
 
-void ValueKeeper::take_snapshots(std::span<Argument> arguments, DeviceReader* reader,
+bool ValueKeeper::take_snapshots(std::span<Argument> arguments, DeviceReader* reader,
                                  uint64_t& budget) const {
   std::vector<DeviceReader::Request> requests;
   for (const bool takes_indices : {true, false}) {
@@ -142,11 +142,16 @@ void ValueKeeper::take_snapshots(std::span<Argument> arguments, DeviceReader* re
       }
     }
   }
-  if (requests.empty() || reader->read(requests)) return;
+  if (requests.empty() || reader->read(requests)) return true;
   for (Argument& argument : arguments) {
-    if (argument.use.before) argument.use.omission = Omission::kImpossible;
+    const auto is_missing = [&](const DeviceReader::Request& one) {
+      return one.is_left_out && one.address == argument.buffer->record.address;
+    };
+    if (std::ranges::none_of(requests, is_missing)) continue;
+    argument.use.omission = Omission::kImpossible;
     argument.use.before.reset();
   }
+  return false;
 }
 
 void ValueKeeper::run_checks(std::span<const RangeCheck> checks, LaunchValues& values,
@@ -166,9 +171,11 @@ void ValueKeeper::run_checks(std::span<const RangeCheck> checks, LaunchValues& v
       recorder_.warn(
           "a tensor was too large to be checked within wait_ms, so a failing assertion on it will "
           "not be explained");
-      return false;
+    } else if (DeviceReader::Request request{address, to}; reader && reader->read({&request, 1})) {
+      return true;
     }
-    return reader && reader->read(std::array{DeviceReader::Request{address, to}});
+    values.gap = log::Gap::kNoValues;
+    return false;
   };
   for (const RangeCheck& check : checks) {
     // A reading that may be wrong gets no more than a snapshot would.
@@ -201,10 +208,11 @@ std::shared_ptr<const LaunchValues> ValueKeeper::before_launch(const Kernel& ker
       checked->use.effect = Effect::kReads;
   }
   uint64_t budget = options_.values_budget_kb * kKilobyte;
-  take_snapshots(arguments.all, reader, budget);
+  bool has_all = take_snapshots(arguments.all, reader, budget);
   const size_t passed = arguments.all.size();
-  values->pointers = follow_tables(arguments);
-  take_snapshots(std::span(arguments.all).subspan(passed), reader, budget);
+  follow_tables(arguments, *values);
+  has_all &= take_snapshots(std::span(arguments.all).subspan(passed), reader, budget);
+  if (!has_all) values->gap = log::Gap::kNoValues;
   if (!checks.empty()) run_checks(checks, *values, reader);
   for (BadValues& found : values->bad_values) found.record.operation = launch.record.sequence;
 

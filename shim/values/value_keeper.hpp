@@ -30,9 +30,10 @@ class ValueKeeper {
                            Arguments& arguments);
   bool fits_its_buffer(const View& view) const;
   std::vector<RangeCheck> checks_for(const Kernel& kernel, const log::Operation& launch);
-  void take_snapshots(std::span<Argument> arguments, DeviceReader* reader, uint64_t& budget) const;
-  /// Adds the buffers that the arguments' snapshots point to, and returns those pointers.
-  std::vector<uint64_t> follow_tables(Arguments& arguments) const;
+  /// False if one that was wanted could not be taken.
+  bool take_snapshots(std::span<Argument> arguments, DeviceReader* reader, uint64_t& budget) const;
+  /// Adds the buffers that the arguments' snapshots point to, and keeps those pointers.
+  void follow_tables(Arguments& arguments, LaunchValues& values) const;
   void run_checks(std::span<const RangeCheck> checks, LaunchValues& values,
                   DeviceReader* reader) const;
 

@@ -10,6 +10,8 @@ namespace {
 using log::BufferKind;
 
 constexpr uint64_t kLargestHeldBack = (1U << 20) - 1;
+/// Padding takes at most this part of a device's memory.
+constexpr uint64_t kShareOfMemory = 64;
 
 /// Host memory that CUDA has never heard of.
 uint64_t foreign_address() {
@@ -27,28 +29,45 @@ void Padding::pad(const CallSite& site, const Allocation& allocation) const {
       !is_plain || services_.recorder.open_captures > 0)
     return;
   const uint64_t padded = size_with_redzone(allocation.size);
-  if (padded != allocation.size) site.intervention->size = padded;
+  if (padded == allocation.size) return;
+  const uint64_t cost = cost_of_padding(allocation.size, padded);
+  const uint64_t memory = services_.contexts.of(site.context, allocation.stream)->device_memory;
+  if (cost > 0 && memory > 0 &&
+      services_.recorder.buffers().padding_cost() + cost > memory / kShareOfMemory)
+    return services_.recorder.count(log::Gap::kUnpadded);
+  site.intervention->size = padded;
 }
 
-bool Padding::make_room(const CallSite& site) {
+bool Padding::make_room(const CallSite& site, uint64_t size) {
   if (!site.intervention) return false;
   site.intervention->again =
       release_down_to(0) || std::exchange(site.intervention->size, std::nullopt);
-  return site.intervention->again;
+  if (site.intervention->again) return true;
+  const uint64_t cost = services_.recorder.buffers().padding_cost();
+  size_t unused = 0;
+  size_t total = 0;
+  if (cost > 0 && services_.driver.memory_info(&unused, &total) == CUDA_SUCCESS &&
+      size <= unused + cost)
+    services_.recorder.warn(kPaddingHint);
+  return false;
+}
+
+// The sync stands for the wait in a real free. It is made only where no launch can hold it up.
+bool Padding::is_safe_to_wait(const CallSite& site) const {
+  const std::shared_ptr<Context> own = services_.contexts.of(site.context);
+  return services_.recorder.open_captures == 0 &&
+         std::ranges::all_of(services_.contexts.all(), [&](const auto& context) {
+           return !context->dead && context->is_idle() &&
+                  (context == own || context->copies.streams().empty());
+         });
 }
 
 bool Padding::hold_back(const CallSite& site, const ShadowMap::Buffer& freed) {
   const Options& options = services_.options;
   if (!site.intervention || !options.redzones || options.quarantine_mb == 0 ||
       freed.record.kind != BufferKind::kDevice || freed.record.size > kLargestHeldBack ||
-      freed.is_exported || freed.context != site.context || services_.recorder.open_captures > 0) {
+      freed.is_exported || freed.context != site.context) {
     return false;
-  }
-  // The sync stands for the wait in a real free. It is made only where no launch can hold it up.
-  const std::shared_ptr<Context> own = services_.contexts.of(site.context);
-  for (const auto& context : services_.contexts.all()) {
-    if (context->dead || !context->is_idle()) return false;
-    if (context != own && !context->copies.streams().empty()) return false;
   }
   const Driver& driver = services_.driver;
   const auto poison = [&] {
@@ -59,9 +78,12 @@ bool Padding::hold_back(const CallSite& site, const ShadowMap::Buffer& freed) {
           driver.fill(freed.record.address, kZonePattern, freed.padded_size(), CU_STREAM_LEGACY);
     return result == CUDA_SUCCESS ? driver.synchronize_context() : result;
   };
-  if (!driver.fill.function ||
-      services_.probe.beside_captures(CU_STREAM_LEGACY, poison) != CUDA_SUCCESS)
+  if (!driver.fill.function || !is_safe_to_wait(site) ||
+      services_.probe.beside_captures(CU_STREAM_LEGACY, poison) != CUDA_SUCCESS) {
+    if (!services_.incidents.had_device_error())
+      services_.recorder.count(log::Gap::kNotQuarantined);
     return false;
+  }
 
   ShadowMap::Buffer held = freed;
   held.zone = std::make_shared<Zone>(freed.record.address, freed.padded_size());
@@ -75,17 +97,15 @@ bool Padding::hold_back(const CallSite& site, const ShadowMap::Buffer& freed) {
 
 bool Padding::release(const ShadowMap::Buffer& buffer) {
   services_.recorder.keep_off(buffer.record.address, buffer.padded_size());
-  const PushedContext pushed(services_.driver,
-                             static_cast<CUcontext>(const_cast<void*>(buffer.context)));
-  bool is_freed = !pushed;
+  const auto context =
+      services_.contexts.known(static_cast<CUcontext>(const_cast<void*>(buffer.context)));
   // Another thread may have begun a capture since it was decided.
-  if (pushed) {
-    services_.probe.beside_captures(nullptr, [&] {
-      is_freed = services_.recorder.open_captures == 0;
-      return is_freed ? services_.driver.free(buffer.record.address) : CUDA_SUCCESS;
-    });
-  }
-  if (is_freed) return true;
+  const auto free = [&] {
+    if (services_.recorder.open_captures > 0) return CUDA_ERROR_NOT_READY;
+    return services_.driver.free(buffer.record.address);
+  };
+  // A context that has ended has taken the buffer with it.
+  if (!context || services_.probe.in_context(*context, free) != CUDA_ERROR_NOT_READY) return true;
   ShadowMap::Buffer kept = buffer;
   kept.zone = std::make_shared<Zone>(buffer.zone->address, buffer.zone->size);
   services_.recorder.quarantine().add(kept);

@@ -13,6 +13,10 @@ namespace cudaguard {
 /// over-read.
 inline constexpr char kZonePattern = '\xcb';
 
+inline constexpr const char* kPaddingHint =
+    "the device is out of memory, and cudaguard's redzones take some of it. If the program fits "
+    "without cudaguard, set CUDAGUARD_OPTIONS=redzones=off";
+
 struct Zone {
   Zone(uint64_t start, uint64_t bytes) : address(start), size(bytes) {}
 
@@ -30,6 +34,16 @@ constexpr uint64_t size_with_redzone(uint64_t size) {
   constexpr uint64_t kGranule = 512;
   if (size % kDevicePage == 0 || size >> 60 != 0) return size;
   return (size + kGranule / 2 + kGranule - 1) / kGranule * kGranule;
+}
+
+/// The device memory that padding takes from the driver, which is taken to round a small buffer up
+/// to 512 bytes, and one over half a page up to whole pages.
+constexpr uint64_t cost_of_padding(uint64_t size, uint64_t padded_size) {
+  const auto footprint = [](uint64_t bytes) {
+    const uint64_t unit = bytes > kDevicePage / 2 ? kDevicePage : 512;
+    return (bytes + unit - 1) / unit * unit;
+  };
+  return footprint(padded_size) - footprint(size);
 }
 
 }  // namespace cudaguard

@@ -26,7 +26,8 @@ DEMOS = BUILD / "demos"
 ON_GPU = os.environ.get("CUDAGUARD_TEST_DEVICE") == "gpu"
 # What comes before a program, to run it without and with the launcher's guard.
 DEVICE = () if ON_GPU else (CUDAGUARD, "sim", "--")
-RUN = (CUDAGUARD, "run") if ON_GPU else (CUDAGUARD, "run", "--sim")
+RUN_WITH_SUMMARY = (CUDAGUARD, "run") if ON_GPU else (CUDAGUARD, "run", "--sim")
+RUN = (*RUN_WITH_SUMMARY, "--quiet")
 
 simulated_only = pytest.mark.skipif(ON_GPU, reason="it is about the simulated device")
 
@@ -100,6 +101,11 @@ class Guarded:
     stdout: str
     stderr: str
     report: dict
+    summary: str = ""
+
+    def __post_init__(self):
+        self.stderr, start, rest = self.stderr.partition("cudaguard summary: ")
+        self.summary = start + rest
 
     @property
     def finding(self):
@@ -115,7 +121,7 @@ def guarded(program, *arguments, options="", sim="", **variables):
     """Runs a program under the guard, with its log in log.bin."""
     skip_unless_possible(sim, program, *arguments)
     result = run(
-        *(*RUN, "--log", "log.bin", "--", PROGRAMS / program, *arguments),
+        *(*RUN_WITH_SUMMARY, "--log", "log.bin", "--", PROGRAMS / program, *arguments),
         CUDAGUARD_OPTIONS=f"{PATIENT}:{options}",
         CUDAGUARD_SIM=sim,
         **variables,

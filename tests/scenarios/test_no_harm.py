@@ -44,7 +44,8 @@ def test_a_copy_may_span_adjacent_mappings():
 def test_exports_only_its_ways_in():
     lines = run("nm", "-D", "--defined-only", SHIM).stdout.splitlines()
     names = {line.split()[-1] for line in lines}
-    assert {name for name in names if not name.startswith("cu")} == {"InitializeInjection", "dlsym"}
+    others = {name for name in names if not name.startswith("cu")}
+    assert others == {"InitializeInjection", "dlsym", "__asan_default_options"}
     assert all(name.startswith("cudaguard_") for name in names if name.startswith("cuda"))
 
 

@@ -87,16 +87,16 @@ TEST_F(GreenContext, ItsBuffersEndWithThePrimaryContext) {
   contexts.set_primary(0, primary);
   MemoryGuard memory(services);
   memory.guard_allocation({"cuMemAlloc_v2", green}, kAllocation)(CUDA_SUCCESS);
-  memory.owner_ends(green, log::kFreedWithContext);
+  memory.context_ends(green);
   EXPECT_TRUE(services.recorder.buffers().live_at(kAllocation.address));
-  memory.owner_ends(primary, log::kFreedWithContext);
+  memory.context_ends(primary);
   EXPECT_FALSE(services.recorder.buffers().live_at(kAllocation.address));
 }
 
 TEST_F(GreenContext, ItsBuffersOutliveItEvenIfThePrimaryContextWasNotSeen) {
   MemoryGuard memory(services);
   memory.guard_allocation({"cuMemAlloc_v2", green}, kAllocation)(CUDA_SUCCESS);
-  memory.owner_ends(green, log::kFreedWithContext);
+  memory.context_ends(green);
   EXPECT_TRUE(services.recorder.buffers().live_at(kAllocation.address));
 }
 

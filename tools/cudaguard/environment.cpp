@@ -35,6 +35,10 @@ void preload(const fs::path& library) {
   if (has_space) search_first(library.parent_path());
   setenv("LD_PRELOAD",
          joined(variable("LD_PRELOAD"), has_space ? library.filename() : library).c_str(), 1);
+  // Unless it is told otherwise, GCC's AddressSanitizer refuses to start behind a preload.
+  constexpr const char* kAnyOrder = "verify_asan_link_order=0";
+  if (const std::string options = variable("ASAN_OPTIONS"); !options.starts_with(kAnyOrder))
+    setenv("ASAN_OPTIONS", joined(kAnyOrder, options).c_str(), 1);
 }
 
 /// So that a process which changes its folder writes the log where the user expects it.
@@ -94,6 +98,11 @@ void use_shim(const std::vector<std::string>& entries) {
   preload(shim);
   // The shim sets this too, but a library may call cuInit before the shim's constructor has run.
   if (variable(kInjectionVariable).empty()) setenv(kInjectionVariable, shim.c_str(), 1);
+}
+
+void leave_out_preloads() {
+  unsetenv("LD_PRELOAD");
+  unsetenv("LD_LIBRARY_PATH");
 }
 
 }  // namespace cudaguard::launcher

@@ -20,4 +20,7 @@ void use_simulated_device();
 /// Preloads the shim. `entries` are options that take precedence over CUDAGUARD_OPTIONS.
 void use_shim(const std::vector<std::string>& entries);
 
+/// For a tool of our own, which neither the shim nor the program's libraries are meant for.
+void leave_out_preloads();
+
 }  // namespace cudaguard::launcher

@@ -8,6 +8,7 @@
 #include "tools/cudaguard/doctor.hpp"
 #include "tools/cudaguard/environment.hpp"
 #include "tools/cudaguard/process.hpp"
+#include "tools/cudaguard/summary.hpp"
 
 namespace cudaguard::launcher {
 namespace {
@@ -21,8 +22,8 @@ size_t program_start(std::span<char*> words) {
   for (; at < words.size() && words[at][0] == '-'; ++at) {
     const std::string_view flag = words[at];
     if (flag == "--") return at + 1;
-    const bool has_value = flag.starts_with("--") && flag != "--sim" && flag != "--help" &&
-                           flag.find('=') == std::string_view::npos;
+    const bool has_value = flag.starts_with("--") && flag != "--sim" && flag != "--quiet" &&
+                           flag != "--help" && flag.find('=') == std::string_view::npos;
     if (has_value && at + 1 < words.size() && std::string_view(words[at + 1]) != "--") ++at;
   }
   return std::min(at, words.size());
@@ -63,18 +64,32 @@ int print_path() {
   return std::puts(shim.c_str()) >= 0 && std::fflush(stdout) == 0 ? 0 : kUsageError;
 }
 
+int run_guarded(char** command, bool is_quiet) {
+  const RunBoard board;
+  const int status = supervise(command);
+  RunNews news = board.read();
+  if (news.slots.empty() && (status == kCannotExecute || status == kNotFound)) return status;
+  run_owed_audits(news);
+  const bool passes = is_clean(news);
+  if (!passes || !is_quiet) std::fputs(summary_of(news).c_str(), stderr);
+  return status == 0 && !passes ? 1 : status;
+}
+
 int launch(std::span<char*> words) {
   bool simulated = false;
+  bool is_quiet = false;
   std::vector<std::string> entries;
   CLI::App app("Names the launch and the buffer behind a CUDA error.", "cudaguard");
   app.set_version_flag("--version", "cudaguard " CUDAGUARD_VERSION);
   CLI::App* run =
       app.add_subcommand("run", "Run a program, and all that it starts, under the guard");
   run->add_flag("--sim", simulated, "Use the simulated device");
+  run->add_flag("-q,--quiet", is_quiet, "Print no summary after a clean run");
   add_option_flags(*run, entries);
   run->footer(
       "The program follows the flags: cudaguard run [FLAGS] -- PROGRAM [ARGUMENTS...]\n"
-      "Exit status: the program's if it is not 0; else 1 with findings or if CUDA ran unwatched.");
+      "Exit status: the program's if it is not 0; else 1 with findings, if CUDA ran unwatched,\n"
+      "or if the simulated device could not run a kernel.");
   const CLI::App* sim =
       app.add_subcommand("sim", "Run a program on the simulated device, without the guard")
           ->footer("The program follows: cudaguard sim -- PROGRAM [ARGUMENTS...]");
@@ -104,7 +119,7 @@ int launch(std::span<char*> words) {
   if (doctor->parsed()) return run_doctor(simulated);
   if (sim->parsed()) become(&words[start]);
   use_shim(entries);
-  return supervise(&words[start]);
+  return run_guarded(&words[start], is_quiet);
 }
 
 }  // namespace

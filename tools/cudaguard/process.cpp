@@ -9,49 +9,17 @@
 #include <cerrno>
 #include <csignal>
 #include <cstdio>
-#include <cstdlib>
 #include <cstring>
 #include <string>
 #include <system_error>
 #include <thread>
 
 #include "common/printable.hpp"
-#include "shim/options/launcher_link.hpp"
 
 namespace cudaguard::launcher {
 namespace {
 
-constexpr int kCannotExecute = 126;
-constexpr int kNotFound = 127;
 constexpr int kKilledBySignal = 128;
-
-/// The file that the run's processes append to. Every line in it is bad news.
-class RunFile {
- public:
-  RunFile() {
-    const char* preferred = std::getenv("TMPDIR");
-    for (const char* folder : {preferred, "/tmp", "/dev/shm"}) {
-      if (!folder || *folder != '/' || descriptor_ >= 0) continue;
-      path_ = std::string(folder) + "/cudaguard-run-XXXXXX";
-      descriptor_ = mkostemp(path_.data(), O_CLOEXEC);
-    }
-    if (descriptor_ < 0)
-      throw std::system_error(errno, std::generic_category(), "cannot create a temporary file");
-    setenv(kRunVariable, path_.c_str(), 1);
-  }
-  ~RunFile() {
-    unlink(path_.c_str());
-    close(descriptor_);
-  }
-  RunFile(const RunFile&) = delete;
-  RunFile& operator=(const RunFile&) = delete;
-
-  bool has_news() const { return lseek(descriptor_, 0, SEEK_END) > 0; }
-
- private:
-  std::string path_;
-  int descriptor_ = -1;
-};
 
 int as_shell_status(int status) {
   return WIFSIGNALED(status) ? kKilledBySignal + WTERMSIG(status) : WEXITSTATUS(status);
@@ -87,7 +55,6 @@ void become(char** command) {
 }
 
 int supervise(char** command) {
-  const RunFile run_file;
   sigset_t signals;
   sigset_t before;
   sigemptyset(&signals);
@@ -104,7 +71,8 @@ int supervise(char** command) {
     become(command);
   }
   const int status = wait_and_forward(child, signals);
-  return status == 0 && run_file.has_news() ? 1 : status;
+  std::signal(SIGPIPE, SIG_IGN);  // A stderr without a reader must not change the exit status.
+  return status;
 }
 
 Captured capture(std::vector<std::string> command, std::chrono::seconds limit,

@@ -8,11 +8,13 @@
 
 namespace cudaguard::launcher {
 
+inline constexpr int kCannotExecute = 126;
+inline constexpr int kNotFound = 127;
+
 /// Becomes the program. If that fails, says why and exits as a shell would.
 [[noreturn]] void become(char** command);
 
-/// Runs the program to its end, passing signals on to it. Returns its status if that is not zero,
-/// and else 1 if any of its processes had a finding or used CUDA unwatched.
+/// Runs the program to its end, passing signals on to it. Returns its status, as a shell would.
 int supervise(char** command);
 
 struct Captured {

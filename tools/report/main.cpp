@@ -35,6 +35,7 @@ struct Request {
   std::optional<double> replay_seconds;
   std::string address;
   std::string xid_file;
+  std::vector<std::string> binaries;
 
   bool is_from_shim() const { return incident != 0 || only_audit; }
 };
@@ -56,6 +57,7 @@ Inputs read_one_incident(const Request& request) {
     });
   }
   if (!request.only_audit) log.audits.clear();
+  log.tally.reset();
   return inputs;
 }
 
@@ -86,7 +88,7 @@ std::optional<Suppressor> suppressor_for(const Request& request, const Inputs& i
 Settings settings_for(const Request& request, const Inputs& inputs) {
   // The first verdict does not wait for a slow replay.
   constexpr double kSecondsAtFault = 1;
-  Settings settings;
+  Settings settings{.binaries = request.binaries};
   if (request.incident != 0 || request.replay_seconds) {
     settings.replay_time =
         std::chrono::duration<double>(request.replay_seconds.value_or(kSecondsAtFault));
@@ -188,6 +190,11 @@ void add_options(CLI::App& app, Request& request) {
       ->allow_extra_args(false);
   app.add_flag("--no-suppressions", request.ignores_recorded_suppressions,
                "Show what the run's own suppressions hid");
+  app.add_option("--binaries", request.binaries,
+                 "Look here for the programs and libraries of a log from another machine")
+      ->type_name("FILE|FOLDER")
+      ->check(CLI::ExistingPath.description(""))
+      ->allow_extra_args(false);
   app.add_option("--incident", request.incident, "Print only this finding of one log, briefly")
       ->type_name("NUMBER");
   app.add_flag("--audit", request.only_audit, "Print only the audit of one log, briefly");

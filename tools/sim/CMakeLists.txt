@@ -1,6 +1,6 @@
 set(sim_folder ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/cudaguard/sim)
 
-add_library(cudaguard_sim_common STATIC settings.cpp error_text.cpp)
+add_library(cudaguard_sim_common STATIC error_text.cpp lacks.cpp settings.cpp)
 
 # Writes `macro(name)` for each name that `pattern` captures in the headers, once each.
 function(list_names output macro pattern)

@@ -1,11 +1,18 @@
 // Every call of NVIDIA's headers that one of the simulated libraries lacks. It links, and fails by
 // name. The build lists the names; a real definition overrides the weak one here.
+#include "common/any_of_words.hpp"
+#include "tools/sim/lacks.hpp"
 #include "tools/sim/settings.hpp"
 
 namespace {
 
 int fail_by_name(const char* name) {
-  cudaguard::sim::complain(std::string(name) + " is not implemented");
+  using namespace cudaguard;
+  // Programs try many calls just in case. These are the ones that would have run kernels.
+  const bool runs_kernels = std::string_view(name).find("Launch") != std::string_view::npos ||
+                            (starts_with_any(name, {"cublas"}) &&
+                             !starts_with_any(name, {"cublasGet", "cublasSet", "cublasLogger"}));
+  (runs_kernels ? sim::cannot_run : sim::complain)(std::string(name) + " is not implemented");
   return NOT_SUPPORTED_CODE;
 }
 

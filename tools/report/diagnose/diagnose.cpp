@@ -39,6 +39,16 @@ Finding judge(const Evidence& evidence) {
   return finding;
 }
 
+/// So that a log which has run out of room never passes for a clean one.
+std::optional<Finding> lost_findings(const ProcessLog& log) {
+  const uint64_t lost = log.tally ? (*log.tally)[log::Gap::kLostFinding] : 0;
+  if (lost == 0) return std::nullopt;
+  return Finding{.process = &log,
+                 .incident = {.count = lost, .time_ns = ~uint64_t{0}},
+                 .summary = "the log was full, so there were findings whose details are lost",
+                 .next_step = "fix the findings above, and run the program again."};
+}
+
 std::vector<std::string> notes_on(const ProcessLog& log) {
   std::vector<std::string> notes;
   if (log.cut_off) notes.push_back(log.path + " is cut off or damaged; this is what could be read");
@@ -78,6 +88,10 @@ Report diagnose(std::span<const ProcessLog> logs, Settings settings) {
   Symbolizer symbolizer;
   replay::Replayer replayer(symbolizer, settings.replay_time);
   replay::Replayer auditor(symbolizer, settings.replay_time);
+  for (const std::string& place : settings.binaries)
+    symbolizer.moved_files().search_in(place, true);
+  for (const ProcessLog& log : logs)
+    symbolizer.moved_files().search_in(std::filesystem::path(log.path).parent_path(), false);
   for (FaultAddress& fault : settings.fault_addresses) {
     fault.is_of_known_process = std::any_of(
         logs.begin(), logs.end(), [&](const auto& log) { return log.header.pid == fault.pid; });
@@ -94,6 +108,8 @@ Report diagnose(std::span<const ProcessLog> logs, Settings settings) {
         report.notes.push_back(*std::move(note));
       }
     }
+    if (std::optional<Finding> lost = lost_findings(log))
+      report.findings.push_back(*std::move(lost));
     const Coverage coverage = audit(log, symbolizer, auditor, report.findings);
     if (log.has(log::kAudits)) report.processes.back().audit = coverage;
     for (const FaultAddress& fault : settings.fault_addresses) {

@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <map>
 
+#include "shim/log/tally.hpp"
 #include "shim/log/value_records.hpp"
 
 namespace cudaguard::report {
@@ -13,7 +14,18 @@ namespace {
 
 using namespace log;
 
-enum Form { kNumber, kSigned, kHex, kBytes, kTriple, kChoice, kFlags, kScalar, kOperation };
+enum Form {
+  kNumber,
+  kSigned,
+  kHex,
+  kBytes,
+  kTriple,
+  kChoice,
+  kFlags,
+  kScalar,
+  kOperation,
+  kGapCounts
+};
 
 struct Field {
   std::string_view name;
@@ -72,7 +84,8 @@ LAYOUT(IncidentRecord, FIELD(id),
              "reused-in-use freed-in-graph launched-on-freed"),
        FIELD(count), FIELD(time_ns), FIELD(address, kHex), FIELD(error, kSigned),
        FIELD(flags, kFlags,
-             "more-in-flight other-context during-snapshot marks-in-doubt finished-later"),
+             "more-in-flight other-context during-snapshot marks-in-doubt finished-later "
+             "beside-other-damage"),
        FIELD(noticed_by), FIELD(noticed_at), FIELD(forward), FIELD(values_budget_kb));
 LAYOUT(HostRangeRecord, FIELD(start, kHex), FIELD(end, kHex));
 LAYOUT(AssertionRecord, FIELD(incident), FIELD(threads));
@@ -99,6 +112,7 @@ LAYOUT(StreamRecord, FIELD(unfinished), FIELD(since_ns), FIELD(checked_ns),
        FIELD(oldest, kOperation));
 LAYOUT(SuppressionsRecord, FIELD(path_size));
 LAYOUT(CellLineRecord, FIELD(line));
+LAYOUT(TallyRecord, FIELD(launches), FIELD(checked_in_full), FIELD(gaps, kGapCounts));
 
 struct Layout {
   std::string_view name;
@@ -136,6 +150,7 @@ const Layout* layout_of(RecordType type) {
       row<TestRecord>("test"),
       row<SuppressionsRecord>("suppressions"),
       row<CellLineRecord>("cell-line"),
+      row<TallyRecord>("tally"),
   };
   const auto found = layouts.find(type);
   return found == layouts.end() ? nullptr : &found->second;
@@ -161,6 +176,17 @@ std::string flag_words(std::string_view words, uint64_t flags) {
   return set.empty() ? "0" : fmt::format("{}", fmt::join(set, "|"));
 }
 
+std::string gap_counts(std::string_view bytes) {
+  const std::vector<uint64_t> counts = array_from_bytes<uint64_t>(bytes);
+  std::string text = "{";
+  for (size_t i = 0; i < counts.size(); ++i) {
+    if (counts[i] == 0) continue;
+    text += i < kGaps.size() ? fmt::format(" {}={}", kGaps[i].key, counts[i])
+                             : fmt::format(" {}={}", i, counts[i]);
+  }
+  return text + " }";
+}
+
 std::string list(const Fields& fields, std::string_view bytes);
 
 std::string value_of(const Field& field, std::string_view bytes) {
@@ -179,6 +205,7 @@ std::string value_of(const Field& field, std::string_view bytes) {
     case kChoice: return named(word_at(field.words, number));
     case kFlags: return flag_words(field.words, number);
     case kScalar: return named(info(from_bytes<Scalar>(bytes)).dtype);
+    case kGapCounts: return gap_counts(bytes);
     case kOperation: return "{" + list(kFields<OperationRecord>, bytes) + " }";
   }
   return std::to_string(number);

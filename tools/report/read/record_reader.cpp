@@ -197,6 +197,10 @@ void read_suppressions(ProcessLog& process, const RecordView& record) {
   process.suppressions = {std::string(path), std::string(record.tail.substr(path.size()))};
 }
 
+void read_tally(ProcessLog& process, const RecordView& record) {
+  process.tally = record.as<log::TallyRecord>();
+}
+
 struct Reader {
   RecordType type;
   void (*read)(ProcessLog&, const RecordView&);
@@ -221,6 +225,7 @@ constexpr auto kReaders = std::to_array<Reader>({
     {RecordType::kStream, read_stream},
     {RecordType::kRank, read_rank},
     {RecordType::kSuppressions, read_suppressions},
+    {RecordType::kTally, read_tally},
 });
 
 template <class Record>

@@ -5,6 +5,7 @@
 #include <map>
 #include <vector>
 
+#include "shim/log/tally.hpp"
 #include "shim/log/value_records.hpp"
 #include "tools/report/read/log_bytes.hpp"
 
@@ -124,6 +125,7 @@ struct ProcessLog {
   std::vector<Incident> audits;
   std::vector<std::string> notes;
   std::vector<log::StreamRecord> busy_streams;
+  std::optional<log::TallyRecord> tally;  ///< The oldest logs have none.
   std::optional<Rank> rank;
   std::optional<SuppressionFile> suppressions;
 

@@ -69,20 +69,33 @@ void step_out(Frame& frame, Dwarf_Die unit, Dwarf_Die inlined) {
 
 void ElfFile::hurry() { is_in_a_hurry = true; }
 
-ElfFile::ElfFile(const std::string& path, const std::string& build_id)
+ElfFile::ElfFile(const std::string& path)
     : path_(path), session_(dwfl_begin(&kCallbacks), dwfl_end) {
   if (const int descriptor = open_elf(path); descriptor >= 0) {
     module_ = dwfl_report_elf(session_.get(), path.c_str(), path.c_str(), descriptor, 0, true);
     if (!module_) close(descriptor);  // Else it is the module's.
   }
-  if (!module_) throw std::runtime_error("can no longer be read");
   dwfl_report_end(session_.get(), nullptr, nullptr);
+}
+
+ElfFile::ElfFile(const std::string& path, const std::string& build_id) : ElfFile(path) {
+  if (!module_) throw std::runtime_error("can no longer be read");
+  if (build_id != this->build_id())
+    throw std::runtime_error("has changed since the run (its build-id differs)");
+}
+
+std::optional<ElfFile::Identity> ElfFile::identify(const std::string& path) {
+  ElfFile file(path);
+  // A file of debugging information alone has no code, and so no PTX.
+  if (!file.module_ || file.section(".text").empty()) return std::nullopt;
+  return Identity{file.build_id(), !file.section(".debug_line").empty()};
+}
+
+std::string ElfFile::build_id() const {
   const unsigned char* bits = nullptr;
   GElf_Addr note = 0;
   const int size = dwfl_module_build_id(module_, &bits, &note);
-  if (build_id != std::string(bits, bits + std::max(size, 0))) {
-    throw std::runtime_error("has changed since the run (its build-id differs)");
-  }
+  return {bits, bits + std::max(size, 0)};
 }
 
 Elf* ElfFile::elf() {
@@ -112,7 +125,8 @@ std::string_view ElfFile::section(std::string_view name) {
   GElf_Shdr header;
   for (Elf_Scn* one = nullptr; (one = elf_nextscn(elf(), one)) && gelf_getshdr(one, &header);) {
     const char* found = elf_strptr(elf(), names, header.sh_name);
-    if (found && found == name) return slice(header.sh_offset, header.sh_size);
+    if (found && found == name && header.sh_type != SHT_NOBITS)
+      return slice(header.sh_offset, header.sh_size);
   }
   return {};
 }

@@ -31,6 +31,13 @@ class ElfFile {
   /// From now on, the runtimes' frames get no lines: reading them takes longer than all else.
   static void hurry();
 
+  struct Identity {
+    std::string build_id;
+    bool has_lines = false;
+  };
+  /// Empty unless it is a program or library.
+  static std::optional<Identity> identify(const std::string& path);
+
   /// Throws std::runtime_error unless the file at `path` is the one that was running.
   ElfFile(const std::string& path, const std::string& build_id);
 
@@ -48,6 +55,9 @@ class ElfFile {
   std::string_view section(std::string_view name);
 
  private:
+  /// `module_` stays null if it cannot be read.
+  explicit ElfFile(const std::string& path);
+  std::string build_id() const;
   std::string_view slice(uint64_t offset, uint64_t size);
   Elf* elf();
 

@@ -75,8 +75,15 @@ ElfFile* Symbolizer::open(const Module* module) {
   try {
     if (added) entry->second = std::make_unique<ElfFile>(module->path, module->build_id);
   } catch (const std::runtime_error& error) {
-    problems_.push_back(module->path + " " + error.what() +
-                        ", so its frames have no names or lines");
+    if (const std::optional<std::string> moved = moved_files_.find(module->build_id)) {
+      entry->second = std::make_unique<ElfFile>(*moved, module->build_id);
+    } else {
+      problems_.push_back(
+          module->path + " " + error.what() + ", so its frames have no names or lines" +
+          (module->build_id.empty()
+               ? ""
+               : ". Put the file that ran beside the log, or name its folder with --binaries"));
+    }
   }
   return entry->second.get();
 }

@@ -3,6 +3,7 @@
 
 #include "tools/report/read/record_reader.hpp"
 #include "tools/report/symbolize/elf_file.hpp"
+#include "tools/report/symbolize/moved_files.hpp"
 
 namespace cudaguard::report {
 
@@ -23,6 +24,7 @@ class Symbolizer {
   /// As ElfFile::bytes_at().
   std::string_view bytes_at(const ProcessLog& process, log::Frame place);
 
+  MovedFiles& moved_files() { return moved_files_; }
   /// One sentence for each file whose frames stay without names.
   const std::vector<std::string>& problems() const { return problems_; }
 
@@ -36,6 +38,7 @@ class Symbolizer {
   Stack native_frames(const ProcessLog& process, log::StackId id);
   ElfFile* open(const Module* module);
 
+  MovedFiles moved_files_;
   std::map<Module, std::unique_ptr<ElfFile>> files_;
   std::map<std::pair<ElfFile*, uint64_t>, Stack> frames_;
   std::vector<std::string> problems_;

@@ -7,7 +7,7 @@
 
 #include "tools/sim/cublas/product.hpp"
 #include "tools/sim/exports.hpp"
-#include "tools/sim/settings.hpp"
+#include "tools/sim/lacks.hpp"
 
 // NOLINTNEXTLINE(readability-identifier-naming)
 struct cublasContext {
@@ -26,7 +26,7 @@ constexpr unsigned kBlock = 128;
 
 void supported(bool condition, const char* what) {
   if (condition) return;
-  complain(std::string("cuBLAS: ") + what + " is not implemented");
+  cannot_run(std::string("cuBLAS: ") + what + " is not implemented");
   throw Failure{CUBLAS_STATUS_NOT_SUPPORTED};
 }
 

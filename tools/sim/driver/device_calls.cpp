@@ -132,7 +132,7 @@ void api::driver_version(int* version) { checked(version) = static_cast<int>(set
 
 void api::export_table(const void** /*table*/, const CUuuid* /*id*/) {
   require(!is_called_by_nvrtc(), CUDA_ERROR_NOT_SUPPORTED);  // It compiles all the same.
-  complain(
+  cannot_run(
       "this program holds NVIDIA's own CUDA runtime or one of its libraries, which need a real "
       "driver. For the simulated device, link with `nvcc -cudart shared`");
   throw Failure{CUDA_ERROR_NOT_SUPPORTED};

@@ -123,9 +123,10 @@ CUresult error_for(const ptx::Outcome& outcome, const Function& function) {
                " wait for each other. Hardware may hang here; the launch times out instead");
       return CUDA_ERROR_LAUNCH_TIMEOUT;
     case kUnsupported:
-      complain("the simulated device cannot run " + function.name + ": " +
-               std::string(outcome.instruction->text));
-      return CUDA_ERROR_ILLEGAL_INSTRUCTION;
+      // None of the errors that tell of a defect in a kernel.
+      cannot_run("the simulated device cannot run " + function.name + ": " +
+                 std::string(outcome.instruction->text));
+      return CUDA_ERROR_UNKNOWN;
   }
   return CUDA_ERROR_UNKNOWN;
 }
@@ -133,6 +134,8 @@ CUresult error_for(const ptx::Outcome& outcome, const Function& function) {
 CUresult skip_kernel(const Function& function) {
   static std::atomic<unsigned> matches{0};
   complain("kernels=skip: no kernel is executed, so the program's results mean nothing");
+  static std::once_flag told;
+  std::call_once(told, tell_of_skipped_kernels);
   bool is_named = false;
   std::istringstream parts(settings().fail);
   for (std::string part; std::getline(parts, part, ',');) {

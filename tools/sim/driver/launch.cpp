@@ -172,8 +172,8 @@ void api::launch_with_config(const CUlaunchConfig* config, CUfunction function, 
       manner.overlaps =
           attribute.value.programmaticStreamSerializationAllowed != 0 && settings().driver >= 12030;
     } else if (attribute.id != CU_LAUNCH_ATTRIBUTE_IGNORE) {
-      complain("cuLaunchKernelEx: attribute " + std::to_string(attribute.id) +
-               " is not implemented");
+      cannot_run("cuLaunchKernelEx: attribute " + std::to_string(attribute.id) +
+                 " is not implemented");
       throw Failure{CUDA_ERROR_NOT_SUPPORTED};
     }
   }

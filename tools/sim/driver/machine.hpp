@@ -15,6 +15,7 @@
 
 #include "tools/sim/driver/memory.hpp"
 #include "tools/sim/exports.hpp"
+#include "tools/sim/lacks.hpp"
 #include "tools/sim/settings.hpp"
 
 /// Never destroyed, since a thread may still have it as its current context.
@@ -89,6 +90,9 @@ struct Machine {
   std::vector<Pool*> default_pools;
   std::vector<int> ordinals;  ///< Of the devices that CUDA_VISIBLE_DEVICES leaves.
   bool blocked_launches_at_start = false;
+  /// Later kernels would work on what that one did not write, and could fault for no defect of
+  /// theirs.
+  bool has_left_out_a_kernel = false;
 };
 
 /// Whether CUDA_LAUNCH_BLOCKING asks for that now.

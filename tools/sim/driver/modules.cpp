@@ -29,8 +29,10 @@ using Module = CUmod_st;
 using Library = CUlib_st;
 using KernelHandle = CUkern_st;
 
-[[noreturn]] void refuse(CUresult error, const std::string& reason) {
-  complain(reason);
+/// A program that loads a module checks the result, and may try other code. Few check a launch.
+[[noreturn]] void refuse(CUresult error, const std::string& reason, bool is_for_launch) {
+  cannot_run(reason);
+  machine().has_left_out_a_kernel |= is_for_launch;
   throw Failure{error};
 }
 
@@ -41,9 +43,9 @@ unsigned newest_ptx_version() {
   return (major - 4) * 10 + (major == 12 && minor >= 6 ? minor - 1 : minor);
 }
 
-std::shared_ptr<Code> copy_code(const void* image) {
+std::shared_ptr<Code> copy_code(const void* image, bool is_lazy = false) {
   require(image != nullptr, CUDA_ERROR_INVALID_VALUE);
-  return std::make_shared<Code>(Code{std::string(image_at(image))});
+  return std::make_shared<Code>(Code{.image = std::string(image_at(image)), .is_lazy = is_lazy});
 }
 
 const ptx::Module& text_of(Code& code) {
@@ -59,14 +61,15 @@ const ptx::Module& text_of(Code& code) {
       refuse(
           CUDA_ERROR_NO_BINARY_FOR_GPU,
           "this device code holds no PTX, which is all that the simulated device can run. Compile "
-          "with -arch=sm_XX or -gencode ...,code=compute_XX, and without -rdc");
+          "with -arch=sm_XX or -gencode ...,code=compute_XX, and without -rdc",
+          code.is_lazy);
     }
     auto parsed = std::make_unique<ptx::Module>(std::move(*text));
     require(parsed->version() <= newest_ptx_version(), CUDA_ERROR_UNSUPPORTED_PTX_VERSION);
     require(parsed->target() <= settings().capability, CUDA_ERROR_INVALID_PTX);
     code.text = std::move(parsed);
   } catch (const ptx::Error& error) {
-    refuse(CUDA_ERROR_INVALID_PTX, error.what());
+    refuse(CUDA_ERROR_INVALID_PTX, error.what(), code.is_lazy);
   }
   code.image = {};
   return *code.text;
@@ -111,7 +114,7 @@ CUmodule instantiate(const std::shared_ptr<Code>& code, Context& context) {
   try {
     place_variables(*module);
   } catch (const ptx::Error& error) {
-    refuse(CUDA_ERROR_INVALID_PTX, error.what());
+    refuse(CUDA_ERROR_INVALID_PTX, error.what(), code->is_lazy);
   }
   return handles<Module>().add(module);
 }
@@ -195,8 +198,10 @@ std::shared_ptr<Function> function_for_launch(const void* handle, Context& conte
           ptx::decode_kernel(*module.code->text, *function->signature, module.addresses);
     }
   } catch (const ptx::Error& error) {
-    refuse(CUDA_ERROR_INVALID_PTX, function->name + ": " + error.what());
+    refuse(CUDA_ERROR_INVALID_PTX, function->name + ": " + error.what(), true);
   }
+  if (machine().has_left_out_a_kernel)
+    refuse(CUDA_ERROR_UNKNOWN, "no more kernels are run, since an earlier one could not be", true);
   return function;
 }
 
@@ -255,7 +260,8 @@ void api::module_global(CUdeviceptr* address, size_t* size, CUmodule handle, con
 void api::load_library(CUlibrary* library, const void* image, CUjit_option* /*jit_options*/,
                        void** /*jit_values*/, unsigned /*jit_count*/, CUlibraryOption* /*options*/,
                        void** /*values*/, unsigned /*count*/) {
-  checked(library) = handles<Library>().add(std::make_shared<Library>(Library{copy_code(image)}));
+  checked(library) =
+      handles<Library>().add(std::make_shared<Library>(Library{copy_code(image, true)}));
 }
 
 void api::unload_library(CUlibrary handle) {

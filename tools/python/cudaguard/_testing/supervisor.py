@@ -49,7 +49,8 @@ def die_with_parent() -> None:
 def guarded_environment() -> dict[str, str]:
     """That of `cudaguard run`, which cannot itself run pytest: an allowed finding is no failure."""
     show = "import json, os; print(json.dumps(dict(os.environ)))"
-    command = [str(installed("bin/cudaguard")), "run", sys.executable, "-I", "-S", "-c", show]
+    launcher = [str(installed("bin/cudaguard")), "run", "--quiet"]
+    command = [*launcher, sys.executable, "-I", "-S", "-c", show]
     shown = subprocess.run(command, stdout=subprocess.PIPE, check=False)
     if shown.returncode != 0:
         sys.exit(USAGE_ERROR)  # It has said why.

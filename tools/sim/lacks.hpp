@@ -1,0 +1,15 @@
+// What the simulated device tells `cudaguard run`, so that a run whose kernels it could not execute
+// does not pass for a clean one. The shim knows nothing of this.
+#pragma once
+
+#include <string>
+
+namespace cudaguard::sim {
+
+/// As complain(), for work of the program's that is left undone.
+void cannot_run(const std::string& reason);
+
+/// For kernels=skip.
+void tell_of_skipped_kernels();
+
+}  // namespace cudaguard::sim
