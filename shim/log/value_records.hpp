@@ -52,6 +52,13 @@ enum class Family : uint8_t {
   kSampleWeight,
   /// All elements of a row are zero.
   kEmptyDistribution,
+  kProbability,
+};
+
+enum BadValuesFlag : uint32_t {
+  /// The fields from `least` on are filled in. Older logs end before them.
+  kHasExtremes = 1U << 0,
+  kHasNan = 1U << 1,
 };
 
 /// The elements that break a kernel's assertion, found by reading them before the launch.
@@ -73,6 +80,15 @@ struct BadValuesRecord {
   Scalar type;
   uint8_t confirmed;  ///< The arguments passed every check of their layout.
   uint8_t reserved;
+  uint64_t least;  ///< The bits of the extreme bad values. They are NaN only if all of those are.
+  uint64_t greatest;
+  // For class labels: how many have the ignored value, and the sizes of the logits before and
+  // behind the dimension of the classes. A size is zero if there is no such dimension.
+  uint64_t ignored_count;
+  uint64_t samples;
+  uint64_t positions;
+  uint32_t flags;
+  uint32_t reserved2;
 };
 
 /// A tensor that Python had at the incident. Tail: Dimension[dimensions], its dtype, a zero byte,
@@ -88,7 +104,7 @@ struct TensorRecord {
   uint32_t named_by_user;  ///< Not by a variable inside a library.
 };
 
-static_assert(sizeof(UseRecord) == 144 && sizeof(BadValuesRecord) == 88);
+static_assert(sizeof(UseRecord) == 144 && sizeof(BadValuesRecord) == 136);
 static_assert(sizeof(TensorRecord) == 40);
 
 }  // namespace cudaguard::log

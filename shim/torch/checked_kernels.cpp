@@ -1,5 +1,7 @@
 #include "shim/torch/checked_kernels.hpp"
 
+#include "common/any_of_words.hpp"
+
 namespace cudaguard::torch {
 namespace {
 
@@ -35,7 +37,7 @@ std::vector<RecentLaunches::Step> RecentLaunches::just_before(
 }
 
 void CheckedKernel::recognise(const KernelTypes& types) {
-  if (!types.name.starts_with("void at::native::")) return;
+  if (!starts_with_any(types.name, {"void at::native::", "void at::cuda::"})) return;
   output_comes_first =
       mentions(types, "elementwise_kernel<") && !mentions(types, "_scatter_gather_");
   for (const Entry& row : entries()) {

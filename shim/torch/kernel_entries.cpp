@@ -16,9 +16,16 @@ View rows_of(uint64_t address, int64_t count, uint64_t stride) {
 
 // Class losses.
 
-void add_labels(Reading& r, View labels, View scores, int64_t classes, int64_t ignored) {
-  r.checks.push_back(
-      {Family::kClassLabel, std::move(labels), std::move(scores), 0, classes, ignored});
+/// The logits have the shape [samples, classes, positions]. Zero stands for a missing dimension.
+void add_labels(Reading& r, View labels, View scores, int64_t classes, int64_t ignored,
+                uint64_t samples = 0, uint64_t positions = 0) {
+  r.checks.push_back({.family = Family::kClassLabel,
+                      .view = std::move(labels),
+                      .table = std::move(scores),
+                      .limit = classes,
+                      .ignored = ignored,
+                      .samples = samples,
+                      .positions = positions});
 }
 
 template <size_t Labels, size_t Scores>
@@ -32,14 +39,15 @@ void batch_of_labels(Reading& r) {
   const int64_t classes = r.integer(8);
   r.expect(r.integer(7) == classes);
   add_labels(r, r.array(Labels, batch), r.array(Scores, static_cast<uint64_t>(batch) * classes),
-             classes, r.integer(9));
+             classes, r.integer(9), batch);
 }
 
 template <size_t Labels, size_t Scores>
 void unreduced_labels(Reading& r) {
   const View scores = r.accessor(Scores, 2, r.scalar(4));
   r.expect(scores.dimensions[1].size == static_cast<uint64_t>(r.integer(5)));
-  add_labels(r, r.array(Labels, r.integer(0)), scores, r.integer(5), r.integer(6));
+  add_labels(r, r.array(Labels, r.integer(0)), scores, r.integer(5), r.integer(6),
+             scores.dimensions[0].size);
 }
 
 /// The classes are followed by the pixels and the blocks of one sample, and the ignored label.
@@ -48,9 +56,10 @@ void pixel_labels(Reading& r) {
   const int64_t classes = r.integer(Classes);
   const uint64_t blocks = std::max<int64_t>(r.integer(Classes + 2), 1);
   r.expect(r.launch.record.grid[0] % blocks == 0);
-  const uint64_t pixels = r.launch.record.grid[0] / blocks * r.integer(Classes + 1);
+  const uint64_t samples = r.launch.record.grid[0] / blocks;
+  const uint64_t pixels = samples * r.integer(Classes + 1);
   add_labels(r, r.array(Labels, pixels), r.array(Scores, pixels * classes), classes,
-             r.integer(Classes + 3));
+             r.integer(Classes + 3), samples, r.integer(Classes + 1));
 }
 
 template <size_t Labels, size_t Scores>
@@ -58,7 +67,8 @@ void unreduced_pixel_labels(Reading& r) {
   const View labels = r.accessor(Labels, 3, Scalar::kInt64);
   const View scores = r.accessor(Scores, 4, r.scalar(4));
   r.expect(element_count(labels.dimensions) == static_cast<uint64_t>(r.integer(0)));
-  add_labels(r, labels, scores, scores.dimensions[1].size, r.integer(5));
+  add_labels(r, labels, scores, scores.dimensions[1].size, r.integer(5), scores.dimensions[0].size,
+             scores.dimensions[2].size * scores.dimensions[3].size);
 }
 
 // Indices that are parameters of their own.
@@ -208,6 +218,14 @@ void strided_binary_loss(Reading& r) {
   r.checks.push_back({Family::kLossTarget, c.operand(2, 2, loss_type(r))});
 }
 
+/// The operands are two TensorInfo: the outcome and the probabilities.
+void bernoulli(Reading& r) {
+  const View probabilities = r.tensor_info(1);
+  r.expect(log::is_float(probabilities.type) &&
+           element_count(probabilities.dimensions) == static_cast<uint64_t>(r.integer(2)));
+  r.checks.push_back({Family::kProbability, probabilities});
+}
+
 // Multinomial with replacement.
 
 View distributions(Reading& r, size_t parameter, int64_t rows, int64_t columns) {
@@ -338,6 +356,8 @@ constexpr auto kEntries = std::to_array<Entry>({
 
     {{"::elementwise_kernel<", "binary_cross_entropy_out_cuda"}, "ns",   strided_binary_loss},
     {{"_elementwise_kernel<", "binary_cross_entropy_out_cuda"},  "nss*", dense_binary_loss},
+
+    {{"kernelPointwiseApply2<", "bernoulli_tensor_cuda_kernel<"}, "ssns", bernoulli},
 
     {{"renormRowsL1<"},                     "pnn",     normalized_weights},
     {{"sampleMultinomialWithReplacement<"}, "snpnnpp", sampled_weights},

@@ -34,6 +34,9 @@ class Scan {
     found_.lowest = check_.lowest;
     found_.limit = check_.limit;
     found_.ignored = check_.ignored;
+    found_.samples = check_.samples;
+    found_.positions = check_.positions;
+    found_.flags |= log::kHasExtremes;
     found_.family = check_.family;
     found_.type = check_.view.type;
     found_.confirmed = check_.confirmed ? 1 : 0;
@@ -97,6 +100,9 @@ class Scan {
     if (check_.family == Family::kEmptyDistribution) {
       if (rows_[row].start == 0) rows_[row].start = address;
       if (log::float_value(check_.view.type, bits) != 0) rows_[row].has_weight = true;
+    } else if (check_.family == Family::kClassLabel &&
+               log::integer_value(check_.view.type, bits) == check_.ignored) {
+      ++found_.ignored_count;
     } else if (!is_valid(bits)) {
       count(address, bits);
     }
@@ -109,11 +115,24 @@ class Scan {
              (check_.family == Family::kSampleWeight ? !std::isinf(value) : value <= 1);
     }
     const int64_t value = log::integer_value(check_.view.type, bits);
-    return (value >= check_.lowest && value < check_.limit) ||
-           (check_.family == Family::kClassLabel && value == check_.ignored);
+    return value >= check_.lowest && value < check_.limit;
+  }
+
+  bool is_nan(uint64_t bits) const {
+    return log::is_float(check_.view.type) && std::isnan(log::float_value(check_.view.type, bits));
+  }
+
+  bool is_less(uint64_t a, uint64_t b) const {
+    const log::Scalar type = check_.view.type;
+    return log::is_float(type) ? log::float_value(type, a) < log::float_value(type, b)
+                               : log::integer_value(type, a) < log::integer_value(type, b);
   }
 
   void count(uint64_t address, uint64_t bits) {
+    if (is_nan(bits)) found_.flags |= log::kHasNan;
+    if (found_.bad == 0 || is_nan(found_.least)) found_.least = found_.greatest = bits;
+    if (is_less(bits, found_.least)) found_.least = bits;
+    if (is_less(found_.greatest, bits)) found_.greatest = bits;
     if (found_.bad++ != 0 && address >= found_.first_bad) return;
     found_.first_bad = address;
     found_.bits = bits;

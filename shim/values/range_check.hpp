@@ -30,6 +30,8 @@ struct RangeCheck {
   /// If not zero, the address of a bool: while that is true, the assertion holds.
   uint64_t flag = 0;
   bool confirmed = true;
+  uint64_t samples = 0;  ///< As in BadValuesRecord.
+  uint64_t positions = 0;
 };
 
 struct BadValues {
