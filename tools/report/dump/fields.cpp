@@ -88,8 +88,10 @@ LAYOUT(BadValuesRecord, FIELD(incident), FIELD(operation), FIELD(view, kHex), FI
        FIELD(first_bad, kHex), FIELD(bits, kHex), FIELD(bad), FIELD(total),
        FIELD(family, kChoice,
              "0 class-label index index-of-sorted-put loss-input loss-target sample-weight "
-             "empty-distribution"),
-       FIELD(type, kScalar), FIELD(confirmed));
+             "empty-distribution probability"),
+       FIELD(type, kScalar), FIELD(confirmed), FIELD(least, kHex), FIELD(greatest, kHex),
+       FIELD(ignored_count), FIELD(samples), FIELD(positions),
+       FIELD(flags, kFlags, "has-extremes has-nan"));
 LAYOUT(TensorRecord, FIELD(incident), FIELD(storage, kHex), FIELD(storage_size), FIELD(data, kHex),
        FIELD(element_size), FIELD(dimensions), FIELD(named_by_user));
 LAYOUT(CodeRecord, FIELD(id), FIELD(place, kHex));
