@@ -34,6 +34,8 @@ LIBRARY_FOLDERS = (
 
 torch: Any = sys.modules.get("torch")
 deadline = time.monotonic() + float(SECONDS)  # noqa: F821
+addresses = [int(word) for word in ADDRESSES.split()]  # noqa: F821
+wanted_storages: dict[tuple[int, int], bool] = {}
 
 
 def is_a(thing: object, kind: Any) -> bool:
@@ -54,18 +56,24 @@ def storage_of(tensor: Any) -> tuple[int, int]:
         return 0, 0
 
 
-def tensors_at(addresses: list[int]) -> dict[int, Any]:
-    """By their ids."""
+def is_wanted(thing: object) -> bool:
+    """Whether it is a tensor whose storage holds one of the addresses."""
+    if not is_a(thing, torch.Tensor):
+        return False
+    start, size = storage = storage_of(thing)
+    if storage not in wanted_storages:
+        wanted_storages[storage] = any(start <= address < start + size for address in addresses)
+    return wanted_storages[storage]
+
+
+def listed_tensors() -> dict[int, Any]:
+    """The wanted tensors that the garbage collector lists, by their ids."""
     found = {}
-    wanted: dict[tuple[int, int], bool] = {}
     tensor_type = torch.Tensor
     for tensor in [one for one in gc.get_objects() if issubclass(type(one), tensor_type)]:
         if time.monotonic() > deadline:
             break
-        start, size = storage = storage_of(tensor)
-        if storage not in wanted:
-            wanted[storage] = any(start <= address < start + size for address in addresses)
-        if wanted[storage]:
+        if is_wanted(tensor):
             found[id(tensor)] = tensor
     return found
 
@@ -186,15 +194,22 @@ def lines() -> Iterator[str]:
         if node is not None:
             yield f"node {node._sequence_nr()}"
 
-    unnamed = tensors_at([int(word) for word in ADDRESSES.split()])  # noqa: F821
+    unnamed = listed_tensors()
+    # The collector does not list what gc.freeze() has set aside, so only a name leads to that.
+    has_unlisted = gc.get_freeze_count() > 0
+    named: dict[int, object] = {}
     all_frames = frames()
     own = [f for f in all_frames if not is_a_librarys(f.f_code)]
     for scopes in (own, all_frames):
         for name, thing in names_in(scopes):
-            if not unnamed:
+            if not unnamed and not has_unlisted:
                 return
-            if id(thing) in unnamed:
-                yield describe(unnamed.pop(id(thing)), name, scopes is own)
+            if id(thing) in unnamed or (
+                has_unlisted and id(thing) not in named and is_wanted(thing)
+            ):
+                unnamed.pop(id(thing), None)
+                named[id(thing)] = thing
+                yield describe(thing, name, scopes is own)
     views: dict[tuple[int, int], int] = {}
     for tensor in unnamed.values():
         storage = storage_of(tensor)
