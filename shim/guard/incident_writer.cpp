@@ -38,6 +38,8 @@ log::IncidentRecord* IncidentWriter::write(Facts& facts) {
     subject.operation.view().append_to(tail);
     collect_addresses(subject.operation, facts.addresses);
     if (subject.values) subject.values->collect_addresses(facts.addresses);
+    if (subject.values && incident.error == CUDA_ERROR_ILLEGAL_ADDRESS)
+      subject.values->collect_stored_pointers(facts.addresses);
     for (const log::BufferRecord& tensor : subject.private_tensors)
       log::RecordView::of(tensor).append_to(tail);
     if (!subject.kernel || subject.operation.record.node != 0 ||

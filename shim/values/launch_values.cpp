@@ -1,5 +1,7 @@
 #include "shim/values/launch_values.hpp"
 
+#include "shim/values/pointer_words.hpp"
+
 namespace cudaguard {
 namespace {
 
@@ -18,6 +20,19 @@ bool write_use(log::RecordWriter& writer, log::IncidentId incident, const Shadow
 void LaunchValues::collect_addresses(std::set<uint64_t>& addresses) const {
   for (const BadValues& found : bad_values) addresses.insert(found.record.first_bad);
   addresses.insert(pointers.begin(), pointers.end());
+}
+
+void LaunchValues::collect_stored_pointers(std::set<uint64_t>& addresses) const {
+  // Each buffer has its own share, so that one full of numbers does not crowd out a descriptor.
+  constexpr size_t kMostOfABuffer = 256;
+  constexpr uint64_t kAboveUserSpace = uint64_t{1} << 48;
+  for (const Argument& argument : arguments) {
+    if (!argument.use.before) continue;
+    const size_t most = addresses.size() + kMostOfABuffer;
+    for_each_pointer_word(argument.use.before->bytes, [&](uint64_t word) {
+      if (word < kAboveUserSpace && addresses.size() < most) addresses.insert(word);
+    });
+  }
 }
 
 // The most important first, in case the room runs out.

@@ -23,6 +23,8 @@ struct LaunchValues {
 
   /// Those that matter, and need not be among the launch's arguments.
   void collect_addresses(std::set<uint64_t>& addresses) const;
+  /// The words in the snapshots that may be pointers to anything, such as host or freed memory.
+  void collect_stored_pointers(std::set<uint64_t>& addresses) const;
   void write(log::RecordWriter& writer, log::IncidentId incident, bool with_history) const;
 };
 
