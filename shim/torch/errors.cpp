@@ -68,8 +68,11 @@ std::string verdict_of(const std::string& report) {
   std::istringstream lines(report.substr(kTitle.size()));
   std::string line;
   std::getline(lines, line);
-  std::string verdict = kLead + line + ':';
-  while (std::getline(lines, line) && line.starts_with("  ")) verdict += line.substr(1);
+  std::string verdict = kLead + line;
+  // A long title goes on in lines that are indented further than the summary.
+  while (std::getline(lines, line) && line.starts_with("    ")) verdict += line.substr(3);
+  verdict += ':';
+  for (; lines && line.starts_with("  "); std::getline(lines, line)) verdict += line.substr(1);
   verdict += "\nCUDA is dead in this process until it is restarted.";
   while (std::getline(lines, line)) {
     if (line.starts_with(kCommand)) verdict += " Full report: " + line.substr(kCommand.size());

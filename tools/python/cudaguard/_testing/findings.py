@@ -31,7 +31,8 @@ class Finding:
     @property
     def verdict(self) -> str:
         """The first paragraph, as one line."""
-        title, _, summary = self.text.split("\n\n")[0].partition("\n")
+        # A long title goes on in lines that are indented further than the summary.
+        title, _, summary = self.text.split("\n\n")[0].replace("\n    ", " ").partition("\n")
         return " ".join(f"{title}: {summary}".split()).removeprefix("cudaguard: ").rstrip(":")
 
     @property
