@@ -119,7 +119,10 @@ struct Function {
   const Signature* signature = nullptr;
   std::vector<Instruction> code;  ///< Always ends in a return.
   uint32_t rows = kFirstFreeRow;
-  uint32_t local_size = 0;
+  uint32_t local_size = 0;  ///< With the parameters of its calls, and padding.
+  /// The part of that which it declares as `.local`: its arrays, and all whose address it takes.
+  /// Only its own parameters and results lie in front.
+  Slot variables;
   /// Roughly what its frame takes on hardware, which keeps parameters in registers.
   uint32_t stack_size = 0;
   std::vector<Slot> parameters;

@@ -25,6 +25,24 @@ void parse_tuning(Lexer& lexer, Signature& function) {
   }
 }
 
+/// Compilers write each byte beyond ASCII as three octal digits behind a backslash.
+std::string unescaped(std::string_view text) {
+  std::string plain;
+  while (!text.empty()) {
+    if (text.size() < 2 || text[0] != '\\') {
+      plain += text[0];
+      text.remove_prefix(1);
+      continue;
+    }
+    const std::string_view digits = text.substr(1, 3);
+    unsigned byte = static_cast<unsigned char>(digits[0]);
+    const char* end = std::from_chars(digits.data(), digits.data() + digits.size(), byte, 8).ptr;
+    plain += static_cast<char>(byte);
+    text.remove_prefix(1 + std::max<size_t>(end - digits.data(), 1));
+  }
+  return plain;
+}
+
 }  // namespace
 
 std::vector<uint64_t> Signature::parameter_offsets() const {
@@ -106,7 +124,7 @@ void Module::parse_file(Lexer& lexer) {
   count_names(lexer, 1);
   const uint64_t number = lexer.integer();
   const std::string_view quoted = lexer.next();
-  files_[number] = quoted.substr(1, quoted.size() - 2);
+  files_[number] = unescaped(quoted.substr(1, quoted.size() - 2));
   while (lexer.accept(",")) lexer.integer();
 }
 

@@ -70,7 +70,7 @@ class Module {
   std::vector<Signature> functions_;
   std::unordered_map<std::string_view, size_t> variable_index_;
   std::unordered_map<std::string_view, size_t> function_index_;
-  std::map<uint32_t, std::string_view> files_;
+  std::map<uint32_t, std::string> files_;
 };
 
 }  // namespace cudaguard::ptx

@@ -23,6 +23,7 @@ void FunctionBuilder::build() {
   const Scope* outermost = scope_;
   function_.stack_size = kFrameOverhead;
   declare_signature();
+  function_.variables.offset = scope_->local_end;
   do {
     parse_item();
   } while (scope_ != outermost);
@@ -76,7 +77,12 @@ Symbol FunctionBuilder::declare(const Variable& variable) {
     if (start + variable.size > kMostLocalMemory) lexer_.fail("too much local memory");
     scope_->local_end = start + variable.size;
     function_.local_size = std::max(function_.local_size, scope_->local_end);
-    if (variable.space == Space::kLocal) function_.stack_size += variable.size;
+    if (variable.space == Space::kLocal) {
+      function_.stack_size += variable.size;
+      Slot& all = function_.variables;
+      if (all.size == 0) all.offset = start;
+      all.size = std::max(all.offset + all.size, scope_->local_end) - all.offset;
+    }
     symbol = {{kLocalBaseRow},
               static_cast<int64_t>(start),
               Space::kLocal,

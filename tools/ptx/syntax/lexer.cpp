@@ -72,7 +72,10 @@ size_t Lexer::skip_space(size_t at) const {
 size_t Lexer::end_of_token(size_t at) const {
   const char first = text_[at];
   const auto letter = [&](size_t index) { return index < text_.size() ? text_[index] : '\0'; };
-  if (first == '"') return std::min(text_.find('"', at + 1), text_.size() - 1) + 1;
+  if (first == '"') {
+    for (++at; at < text_.size() && text_[at] != '"';) at += text_[at] == '\\' ? 2 : 1;
+    return std::min(at + 1, text_.size());
+  }
   if (first != '.' && !starts_name(first) && !is_digit(first)) return at + 1;
   for (size_t end = at + 1;; ++end) {
     const char c = letter(end);
