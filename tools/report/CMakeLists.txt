@@ -6,6 +6,7 @@ add_library(cudaguard_replay STATIC
   replay/checker_bounds.cpp
   replay/checker_memory.cpp
   replay/detours.cpp
+  replay/footprint.cpp
   replay/knowledge.cpp
   replay/origins.cpp
   replay/registers.cpp

@@ -148,6 +148,9 @@ ptx::Observer::Verdict Checker::call(ptx::Warp& warp, const ptx::Instruction& in
   if (unsure != 0) return detour(warp, in, unsure);
   for_each_lane(lanes, [&](int lane) {
     const ptx::Function& callee = *callee_of(lane);
+    std::vector<LocalFrame>& callers = state(warp).callers[lane];
+    while (!callers.empty() && callers.back().base >= warp.local_base()) callers.pop_back();
+    callers.push_back({warp.local_base(), site.caller});
     registers.open_frame(warp.first_row() + site.caller->rows, callee.rows, Mask{1} << lane);
     pass_slots(warp, lane, warp.local_base(), site.arguments,
                warp.local_base() + site.caller->local_size, callee.parameters);
@@ -184,8 +187,11 @@ bool Checker::meets_goal(const Violation& violation) const {
     case Goal::kMisalignment: return violation.kind == Violation::kMisaligned;
     case Goal::kAssertion: return violation.kind == Violation::kAssertion;
     case Goal::kDamage:
-      return violation.writes && violation.space == ptx::Space::kGlobal &&
-             goal_.damaged_byte - violation.address < violation.size;
+      if (!violation.writes || violation.space != ptx::Space::kGlobal) return false;
+      if (!goal_.zone_owner) return goal_.damaged_byte - violation.address < violation.size;
+      return violation.object && violation.object->address == *goal_.zone_owner &&
+             violation.address <= goal_.last_damaged_byte &&
+             violation.address + violation.size > goal_.damaged_byte;
     // Hardware raised no error, so it cannot have made such an access.
     default:
       return violation.kind != Violation::kMisaligned && violation.kind != Violation::kUnmapped;
@@ -194,6 +200,10 @@ bool Checker::meets_goal(const Violation& violation) const {
 
 void Checker::report(const ptx::Warp& warp, const ptx::Instruction& in, int lane,
                      Violation violation) {
+  if (goal_.kind == Goal::kFootprint) {
+    if (violation.is_same_defect(*goal_.defect)) footprint.add(violation.address, violation.size);
+    return;
+  }
   violation.instruction = &in;
   violation.block = warp.block_index();
   violation.thread = warp.thread_index(lane);

@@ -5,6 +5,7 @@
 #include <chrono>
 
 #include "tools/report/replay/detours.hpp"
+#include "tools/report/replay/footprint.hpp"
 #include "tools/report/replay/knowledge.hpp"
 #include "tools/report/replay/origins.hpp"
 #include "tools/report/replay/registers.hpp"
@@ -18,6 +19,8 @@ struct Gaps {
   bool unknown_data = false;
   bool out_of_time = false;
   std::string obstacle;  ///< Such as an instruction that the executor lacks.
+
+  bool are_none() const { return !unknown_data && !out_of_time && obstacle.empty(); }
 
   void add(const Gaps& other) {
     unknown_data = unknown_data || other.unknown_data;
@@ -40,11 +43,20 @@ class Checker : private ptx::Observer, private ptx::Environment {
   BlockResult run_block(uint64_t number);
 
   Gaps gaps;
+  Footprint footprint;  ///< Of all the blocks so far, with Goal::kFootprint.
 
  private:
+  /// One call's part of a thread's local memory.
+  struct LocalFrame {
+    uint32_t base;
+    const ptx::Function* function;
+  };
+
   struct WarpState {
     Registers registers;
     std::array<KnownBytes, ptx::kWarpSize> local;
+    /// The frames that have made calls, outermost first. Those from the current one on are stale.
+    std::array<std::vector<LocalFrame>, ptx::kWarpSize> callers;
   };
 
   /// One lane's part in a memory instruction.
@@ -100,6 +112,10 @@ class Checker : private ptx::Observer, private ptx::Environment {
              const Object*& object);
   std::optional<Violation> judge_global(const Touch& touch, const Object*& object) const;
   std::optional<Violation> judge_variable(const Touch& touch) const;
+  std::optional<Violation> judge_unmapped(const Touch& touch, const Object* piece) const;
+  std::optional<Violation> judge_local(const ptx::Warp& warp, const ptx::Instruction& in,
+                                       const Touch& touch) const;
+  const Object* object_of(Tag tag) const;
   bool has_excuse(const Touch& touch, const Object& object) const;
 
   // The kernel never reaches the world outside.

@@ -107,7 +107,8 @@ ptx::Observer::Verdict Checker::access(ptx::Warp& warp, const ptx::Instruction& 
 }
 
 void Checker::write_somewhere(const ptx::Warp& warp, Space space, Tag tag, int lane) {
-  const Object* object = tag != 0 && tag != kMixed ? tagged_[(tag - 1) / 2].object : nullptr;
+  const Object* object = object_of(tag);
+  if (object && !object->is_whole) object = nullptr;
   const bool anywhere = space == Space::kGeneric && !object;
   if (space <= Space::kGlobal) global_.spoil(object);
   if (space == Space::kShared || anywhere) shared_is_spoilt_ = true;
@@ -139,8 +140,10 @@ void Checker::loaded(ptx::Warp& warp, const ptx::Operand& destination, int lane,
   state(warp).registers.set(warp, destination.row, Mask{1} << lane, 0,
                             tags[lane] != 0 ? &tags : nullptr);
   // A good pointer is never what makes an address bad.
-  if (origins_)
-    origins_->of(warp, destination, lane) = tags[lane] != 0 ? Origins::Source{} : source;
+  if (!origins_) return;
+  const Object* object = object_of(tags[lane]);
+  const bool is_good = tags[lane] != 0 && (!object || object->state == Object::kLive);
+  origins_->of(warp, destination, lane) = is_good ? Origins::Source{} : source;
 }
 
 void Checker::touch_global(ptx::Warp& warp, const ptx::Instruction& in, const Touch& touch,

@@ -123,9 +123,20 @@ Replay Replayer::run(const report::ProcessLog& process, const report::Incident& 
     replay.findings = search(*scene, goal, deadline);
     replay.scene = std::move(scene);
   }
-  progress.launch = 0;
   left_ -= Clock::now() - start;
+  measure_overrun(replay);
+  progress.launch = 0;
   return replay;
+}
+
+void Replayer::measure_overrun(Replay& replay) {
+  const std::optional<Violation>& violation = replay.findings.violation;
+  if (!violation || violation->kind != Violation::kOutOfBounds) return;
+  const Clock::time_point start = Clock::now();
+  replay.footprint =
+      measure(*replay.scene, *violation,
+              start + std::chrono::duration_cast<Clock::duration>(left_to_measure_ / 2));
+  left_to_measure_ -= Clock::now() - start;
 }
 
 }  // namespace cudaguard::replay

@@ -10,23 +10,27 @@ struct Replay {
   /// Null if the launch could not be replayed. The violation points into it.
   std::unique_ptr<Scene> scene;
   Findings findings;
+  Footprint footprint;  ///< Of the violation, if that is out of bounds.
   /// By the ids of the scene's objects.
   std::vector<log::BufferRecord> buffers;
 };
 
 class Replayer {
  public:
-  /// All replays together get `budget`.
+  /// All replays together get `budget`. Measuring the overruns that they find may add a quarter.
   Replayer(report::Symbolizer& symbolizer, std::chrono::duration<double> budget)
-      : code_(symbolizer), left_(budget) {}
+      : code_(symbolizer), left_(budget), left_to_measure_(budget / 4) {}
 
   /// `share` is the part of the time that is left which this one may take.
   Replay run(const report::ProcessLog& process, const report::Incident& incident,
              const log::Operation& launch, const Goal& goal, double share = 1);
 
  private:
+  void measure_overrun(Replay& replay);
+
   DeviceCode code_;
   std::chrono::duration<double> left_;
+  std::chrono::duration<double> left_to_measure_;
 };
 
 }  // namespace cudaguard::replay

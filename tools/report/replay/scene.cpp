@@ -42,4 +42,18 @@ bool Scene::would_fault(uint64_t address) const {
   return !last || last->end() <= page || last->state == Object::kOutOfReach;
 }
 
+const Object& Scene::last_piece_toward(const Object& piece, uint64_t address) const {
+  const Object* last = &piece;
+  while (true) {
+    const Object* next = buffers.at(address < piece.address ? last->address - 1 : last->end());
+    if (!next || next == last || next->is_whole || next->state != Object::kLive) return *last;
+    last = next;
+  }
+}
+
+bool Scene::was_freed(uint64_t address) const {
+  return std::any_of(freed.begin(), freed.end(),
+                     [&](const Object& one) { return address - one.address < one.size; });
+}
+
 }  // namespace cudaguard::replay

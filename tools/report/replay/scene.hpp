@@ -58,6 +58,9 @@ struct Scene {
   const Object* owner_of(uint64_t pointer) const;
   /// Whether hardware has no page there that this device can use.
   bool would_fault(uint64_t address) const;
+  /// Of the pieces that adjoin this one without a gap, the last on the way to the address.
+  const Object& last_piece_toward(const Object& piece, uint64_t address) const;
+  bool was_freed(uint64_t address) const;
 };
 
 /// The element in global memory that a value was computed from.
@@ -91,20 +94,33 @@ struct Violation {
     return kind == kOutOfBounds && !object && address - start < limit + kSlack;
   }
 
+  /// From the start of its object, variable or memory. Addresses on the chip have 32 bits.
+  int64_t offset() const {
+    const auto distance = static_cast<int64_t>(address - (object ? object->address : start));
+    return space != ptx::Space::kGlobal && address >> 32 == 0 ? static_cast<int32_t>(distance)
+                                                              : distance;
+  }
+
   bool is_same_defect(const Violation& other) const {
     return kind == other.kind && space == other.space && object == other.object &&
-           start == other.start && writes == other.writes;
+           start == other.start && writes == other.writes && (offset() < 0) == (other.offset() < 0);
   }
 };
 
 /// Which violation explains what was seen on the device.
 struct Goal {
-  enum Kind { kFault, kMisalignment, kAssertion, kDamage, kAny };
+  enum Kind { kFault, kMisalignment, kAssertion, kDamage, kAny, kFootprint };
 
   Kind kind = kAny;
   uint64_t damaged_byte = 0;
   uint32_t assertion_line = 0;  ///< Zero for any.
   std::optional<uint64_t> block;
+  /// With kDamage: where the redzone's buffer starts, if only that buffer's own overrun will do.
+  /// Any of its writes up to `last_damaged_byte` then counts.
+  std::optional<uint64_t> zone_owner;
+  uint64_t last_damaged_byte = 0;
+  /// With kFootprint, which nothing meets: the defect whose accesses are collected.
+  const Violation* defect = nullptr;
 };
 
 }  // namespace cudaguard::replay

@@ -111,11 +111,26 @@ Findings search(const Scene& scene, const Goal& goal, Deadline deadline, unsigne
       Search(scene, goal, deadline)
           .run(threads != 0 ? threads : std::max(1U, std::thread::hardware_concurrency()));
   // If the whole launch holds nothing worse, there was no slack.
-  const bool saw_all =
-      !found.gaps.out_of_time && !found.gaps.unknown_data && found.gaps.obstacle.empty();
-  if (goal.kind == Goal::kFault && saw_all && found.violation && found.violation->may_be_in_slack())
+  if (goal.kind == Goal::kFault && found.gaps.are_none() && found.violation &&
+      found.violation->may_be_in_slack())
     found.met_goal = true;
   return found;
+}
+
+Footprint measure(const Scene& scene, const Violation& defect, Deadline deadline) {
+  Checker checker(scene, {.kind = Goal::kFootprint, .defect = &defect}, deadline);
+  checker.footprint.add(defect.address, defect.size);
+  const ptx::Dim3 grid = scene.launch.grid;
+  const uint64_t guilty =
+      (uint64_t{defect.block.z} * grid.y + defect.block.y) * grid.x + defect.block.x;
+  checker.run_block(guilty);
+  // If time runs out, the blocks that tend to reach furthest have had their turn.
+  for (uint64_t i = 0; i < grid.count() && !checker.gaps.out_of_time; ++i) {
+    const uint64_t block = defect.offset() < 0 ? i : grid.count() - 1 - i;
+    if (block != guilty) checker.run_block(block);
+  }
+  checker.footprint.is_whole = checker.footprint.is_whole && checker.gaps.are_none();
+  return std::move(checker.footprint);
 }
 
 }  // namespace cudaguard::replay

@@ -15,4 +15,7 @@ struct Findings {
 /// With no count of threads, as many as there are cores.
 Findings search(const Scene& scene, const Goal& goal, Deadline deadline, unsigned threads = 0);
 
+/// Runs the launch once more, for all that this defect touches.
+Footprint measure(const Scene& scene, const Violation& defect, Deadline deadline);
+
 }  // namespace cudaguard::replay
