@@ -2,6 +2,7 @@
 
 #include "tools/ptx/image.hpp"
 #include "tools/ptx/image_bytes.hpp"
+#include "tools/report/replay/cubin_lines.hpp"
 
 namespace cudaguard::replay {
 namespace {
@@ -38,6 +39,7 @@ const ptx::Module* DeviceCode::parse(std::string_view image, unsigned capability
   std::optional<std::string> text =
       ptx::extract_ptx(is_text ? image.substr(0, image.find('\0')) : image, capability);
   if (!text || text->empty() || text->find(must_hold) == std::string::npos) return nullptr;
+  if (image.starts_with(ELFMAG)) text = with_source_lines(*text, image);
   return modules_.emplace(image.data(), std::make_unique<ptx::Module>(std::move(*text)))
       .first->second.get();
 }
