@@ -23,7 +23,7 @@ LOSS = """
 
 def assert_explains_the_label(cell, number):
     assert cell["stderr"].count("cudaguard: device-assert") == 1, cell
-    assert "labels[2] = 2, but the model has 2 classes" in cell["stderr"]
+    assert "labels[2] = 2, but the logits, of shape [4, 2], have 2 classes" in cell["stderr"]
     assert row(cell["stderr"], "launched at") == (
         f"In[{number}]:2  loss = torch.nn.functional.cross_entropy(scores, labels)"
     )

@@ -43,7 +43,8 @@ def test_a_demo_blames_a_later_call_until_it_is_guarded(demo):
     statement = source[int(guilty[1]) - 1].strip()
     assert re.search("<<<|cudaMemcpy|cudaFree", statement)
     # A bundle's programs name sources that are on another machine.
-    assert ON_GPU or f"{guilty[0]} {statement}" in result.stderr
+    unwrapped = re.sub(r"\n {21}", " ", result.stderr)
+    assert ON_GPU or f"{guilty[0]} {statement}" in unwrapped
 
 
 def without_addresses(text):

@@ -33,7 +33,7 @@ def in_wheel(tmp_path_factory):
 
 
 def check(finding, name):
-    assert (finding["summary"] + "$").startswith(SUMMARIES[name])
+    assert (finding["summary"] + "$").startswith(" ".join(SUMMARIES[name].split()))
     assert (finding["kind"], finding["certainty"]) == ("device-assert", "observed")
     assert finding["candidates"] == []
     assert own_lines(finding["operation"]["forward_stack"] or finding["operation"]["stack"])
@@ -75,9 +75,9 @@ def test_the_buffer_is_the_table(outcome):
 @pytest.mark.parametrize(
     ("name", "advice"),
     [
-        ("label_alone", "give the last layer 5 outputs"),
+        ("label_alone", "give the last layer at least 5 outputs"),
         ("pixel", "ignore_index=255 (it is -100)"),
-        ("embedding_of_few", "give the embedding 11 rows"),
+        ("embedding_of_few", "give the embedding at least 11 rows"),
         ("binary_input", "BCEWithLogitsLoss"),
         ("weight_is_nan", "softmax"),
     ],

@@ -16,7 +16,9 @@ def compiled(tmp_path):
     }
     if not ON_GPU:  # conda-forge's Triton does not find its assembler for the simulated device.
         variables["TRITON_PTXAS_BLACKWELL_PATH"] = Path(PYTHON).with_name("ptxas")
-    return lambda name: script(PROGRAMS / "compiled.py", name, **variables)
+    return lambda name, options="": script(
+        PROGRAMS / "compiled.py", name, options=options, **variables
+    )
 
 
 def test_a_missing_mask(compiled):
@@ -24,7 +26,21 @@ def test_a_missing_mask(compiled):
     assert (finding["kind"], finding["certainty"]) == ("out-of-bounds", "observed")
     assert (finding["buffer"]["tensor"]["name"], finding["access"]["offset"]) == ("doubled", 4000)
     assert (finding["access"]["block"], finding["access"]["thread"]) == ([7, 0, 0], [104, 0, 0])
+    source = (PROGRAMS / "compiled.py").read_text().splitlines()
+    assert source[finding["access"]["line"] - 1].strip() == "tl.store(target + at, 2 * values)"
     assert "MASKED=False" in own_lines(finding["operation"]["stack"])[0]
+
+
+def test_the_kernels_own_line_is_quoted(compiled):
+    result = compiled("far_index")
+    assert result.finding["access"]["file"] == str(PROGRAMS / "compiled.py")
+    assert "tl.load(table + tl.load(ids + at))" in row(result.stderr, "read at")
+
+
+def test_the_parameters_that_triton_appends_are_not_blamed(compiled):
+    finding = compiled("far_index", "replay=off").finding
+    assert finding["kind"] == "unexplained-fault"
+    assert "zero" not in finding["summary"]
 
 
 def test_a_bad_index_under_torch_compile(compiled):

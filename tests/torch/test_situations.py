@@ -16,7 +16,10 @@ def demo(name):
 
 def test_a_label_at_step_366():
     result = demo("late_label")
-    assert "  labels[5] = 2, but the model has 2 classes: valid labels are 0 to 1" in result.stderr
+    assert (
+        "  labels[5] = 2, but the logits, of shape [8, 2], have 2 classes: valid labels"
+        in result.stderr
+    )
     assert result.finding["operation"]["occurrence"] == 366
     assert row(result.stderr, "launched at").startswith("late_label.py:12  loss = torch.nn.func")
     assert row(result.stderr, "labels").startswith("labels (int64[8], 64 bytes on cuda:0)")

@@ -31,56 +31,57 @@ def overwrite(tensor, value):
 
 @scenario
 def label():
-    """labels[2] = 3, but the model has 3 classes: valid labels are 0 to 2. 2 of the 5 labels"""
+    """labels[2] = 3, but the logits, of shape [5, 3], have 3 classes: valid labels are 0 to 2. 2
+    of the 5 labels"""
     labels = on_device([0, -100, 3, 2, 7])
     F.cross_entropy(scores(5, 3), labels)
 
 
 @scenario
 def label_with_another_ignored():
-    """labels[1] = -100, but the model has 3 classes"""
+    """labels[1] = -100, but the logits, of shape [3, 3], have 3 classes"""
     labels = on_device([9, -100, 1])
     F.cross_entropy(scores(3, 3), labels, ignore_index=9)
 
 
 @scenario
 def label_alone():
-    """labels = 4, but the model has 4 classes"""
+    """labels = 4, but the logits, of shape [4], have 4 classes"""
     labels = on_device(4)
     F.cross_entropy(scores(4), labels)
 
 
 @scenario
 def label_unreduced():
-    """labels[1] = -1, but the model has 3 classes"""
+    """labels[1] = -1, but the logits, of shape [2, 3], have 3 classes"""
     labels = on_device([0, -1])
     F.cross_entropy(scores(2, 3), labels, reduction="none")
 
 
 @scenario
 def label_in_bytes():
-    """labels[1] = 200, but the model has 3 classes"""
+    """labels[1] = 200, but the logits, of shape [2, 3], have 3 classes"""
     labels = on_device([0, 200], torch.uint8)
     F.nll_loss(scores(2, 3).half(), labels)
 
 
 @scenario
 def label_flattened():
-    """labels[1, 0] = 5, but the model has 5 classes"""
+    """labels[1, 0] = 5, but the logits, of shape [4, 5], have 5 classes"""
     labels = on_device([[0, 1], [5, 2]])
     F.cross_entropy(scores(4, 5), labels.view(-1))
 
 
 @scenario
 def label_in_a_slice():
-    """labels[3] = 8, but the model has 2 classes: valid labels are 0 to 1$"""
+    """labels[3] = 8, but the logits, of shape [2, 2], have 2 classes: valid labels are 0 to 1$"""
     labels = on_device([7, 7, 1, 8, 7])
     F.cross_entropy(scores(2, 2), labels[2:4])
 
 
 @second_launch
 def label_in_backward():
-    """labels[0] = 6, but the model has 3 classes"""
+    """labels[0] = 6, but the logits, of shape [2, 3], have 3 classes"""
     labels = on_device([0, 1])
     loss = F.cross_entropy(scores(2, 3), labels)
     overwrite(labels, 6)
@@ -89,7 +90,7 @@ def label_in_backward():
 
 @second_launch
 def label_alone_in_backward():
-    """labels = 6, but the model has 3 classes"""
+    """labels = 6, but the logits, of shape [3], have 3 classes"""
     labels = on_device(0)
     loss = F.cross_entropy(scores(3), labels)
     overwrite(labels, 6)
@@ -98,7 +99,7 @@ def label_alone_in_backward():
 
 @second_launch
 def label_unreduced_in_backward():
-    """labels[0] = 6, but the model has 3 classes"""
+    """labels[0] = 6, but the logits, of shape [2, 3], have 3 classes"""
     labels = on_device([0, 1])
     loss = F.cross_entropy(scores(2, 3), labels, reduction="none").sum()
     overwrite(labels, 6)
@@ -107,35 +108,39 @@ def label_unreduced_in_backward():
 
 @scenario
 def pixel():
-    """mask[1, 2, 3] = 255, but the model has 4 classes: valid labels are 0 to 3$"""
+    """mask[1, 2, 3] = 255, but the logits, of shape [2, 4, 5, 6], have 4 classes in dimension 1:
+    valid labels are 0 to 3$"""
     mask = zeros_with((2, 5, 6), (1, 2, 3), 255)
     F.cross_entropy(scores(2, 4, 5, 6), mask)
 
 
 @scenario
 def pixel_among_ignored():
-    """mask[0, 1, 0] = 4, but the model has 4 classes: valid labels are 0 to 3$"""
+    """mask[0, 1, 0] = 4, but the logits, of shape [1, 4, 2, 2], have 4 classes in dimension 1:
+    valid labels are 0 to 3$"""
     mask = on_device([[[255, 255], [4, 3]]])
     F.cross_entropy(scores(1, 4, 2, 2), mask, ignore_index=255)
 
 
 @scenario
 def pixel_unreduced():
-    """mask[1, 2, 3] = 9, but the model has 4 classes"""
+    """mask[1, 2, 3] = 9, but the logits, of shape [2, 4, 5, 6], have 4 classes in dimension 1"""
     mask = zeros_with((2, 5, 6), (1, 2, 3), 9)
     F.cross_entropy(scores(2, 4, 5, 6), mask, reduction="none")
 
 
 @scenario
 def pixel_in_ten_megabytes():
-    """mask[1, 799, 798] = 2, but the model has 2 classes: valid labels are 0 to 1$"""
+    """mask[1, 799, 798] = 2, but the logits, of shape [2, 2, 800, 800], have 2 classes in
+    dimension 1: valid labels are 0 to 1$"""
     mask = zeros_with((2, 800, 800), (1, 799, 798), 2)
     F.nll_loss(scores(2, 2, 800, 800), mask)
 
 
 @second_launch
 def pixel_in_backward():
-    """mask[0, 0, 0] = 4, but the model has 4 classes: valid labels are 0 to 3. 12 of the 12"""
+    """mask[0, 0, 0] = 4, but the logits, of shape [2, 4, 2, 3], have 4 classes in dimension 1:
+    valid labels are 0 to 3. 12 of the 12"""
     mask = torch.zeros(2, 2, 3, dtype=torch.int64).cuda()
     loss = F.cross_entropy(scores(2, 4, 2, 3), mask)
     overwrite(mask, 4)
@@ -144,7 +149,7 @@ def pixel_in_backward():
 
 @second_launch
 def pixel_unreduced_in_backward():
-    """mask[0, 0, 0] = 4, but the model has 4 classes"""
+    """mask[0, 0, 0] = 4, but the logits, of shape [2, 4, 2, 3], have 4 classes in dimension 1"""
     mask = torch.zeros(2, 2, 3, dtype=torch.int64).cuda()
     loss = F.cross_entropy(scores(2, 4, 2, 3), mask, reduction="none").sum()
     overwrite(mask, 4)

@@ -25,6 +25,17 @@ def missing_mask():
     double[(8,)](inputs, doubled, 1000, BLOCK=128, MASKED=False)
 
 
+@triton.jit
+def gather(out, table, ids, BLOCK: tl.constexpr):
+    at = tl.arange(0, BLOCK)
+    tl.store(out + at, tl.load(table + tl.load(ids + at)))
+
+
+def far_index():
+    ids = torch.tensor([0, 1 << 36, 0, 0]).cuda()
+    gather[(1,)](torch.empty(4, device="cuda"), torch.ones(10).cuda(), ids, BLOCK=4)
+
+
 def bad_index():
     look_up = torch.compile(lambda table, ids: table[ids] * 2)
     table = torch.ones(10, 4).cuda()

@@ -7,6 +7,7 @@
 #include "tools/report/diagnose/wording.hpp"
 #include "tools/report/symbolize/names.hpp"
 
+#include "common/any_of_words.hpp"
 #include "common/device_layout.hpp"
 
 namespace cudaguard::report {
@@ -44,10 +45,53 @@ Pointer pointer_at(const Field& field) {
           .pointee = field.pointee};
 }
 
+/// Who has filled the structs among a launch's arguments.
+enum class Author {
+  kProgram,
+  kSharedLibrary,  ///< It may be the user's own.
+  kFramework,  ///< PyTorch or one of NVIDIA's libraries. Not Thrust, whose functors are the user's.
+};
+
+Author author_of(const ProcessLog& process, const std::string& kernel, const Stack& stack) {
+  if (starts_with_any(short_function_name(kernel), {"at::", "c10::", "c10d::", "nccl"}))
+    return Author::kFramework;
+  const auto caller = std::find_if(stack.begin(), stack.end(), [](const Frame& frame) {
+    return !frame.is_python && !contains_any(frame.module, {"/libcuda.so", "/libcudart.so"});
+  });
+  if (caller == stack.end() || caller->module == process.executable ||
+      !contains_any(caller->module, {".so"}))
+    return Author::kProgram;
+  return contains_any(caller->module, {"/libtorch", "/libcublas", "/libcudnn", "/libcufft",
+                                       "/libcurand", "/libcusolver", "/libcusparse", "/libnccl"})
+             ? Author::kFramework
+             : Author::kSharedLibrary;
+}
+
+/// Triton appends up to two pointers to scratch memory, which are null unless the kernel needs it.
+void forget_tritons_own(const std::string& name, const Stack& stack,
+                        std::vector<Argument>& arguments) {
+  const bool is_tritons =
+      !name.starts_with("_Z") && std::any_of(stack.begin(), stack.end(), [](const Frame& frame) {
+        return frame.is_python && contains_any(frame.file, {"/triton/", "/torch/_inductor/"});
+      });
+  if (!is_tritons && !name.starts_with("triton_")) return;
+  for (Argument& argument : std::span(arguments).last(std::min<size_t>(arguments.size(), 2))) {
+    std::erase_if(argument.pointers, [](const Pointer& one) { return one.address == 0; });
+  }
+}
+
+/// How many of a struct's first words are pointers, for the types whose name alone tells.
+uint64_t leading_pointers(std::string_view type, uint64_t size) {
+  // These two hold the operands of PyTorch's elementwise kernels.
+  if (starts_with_any(type, {"std::array<char*, ", "at::detail::Array<char*, "}))
+    return size / kWord;
+  return starts_with_any(type, {"at::cuda::detail::TensorInfo<"}) ? 1 : 0;
+}
+
 class ArgumentDecoder {
  public:
-  ArgumentDecoder(const Evidence& evidence, const log::Operation& launch, bool is_pytorchs)
-      : evidence_(evidence), launch_(launch), is_pytorchs_(is_pytorchs) {}
+  ArgumentDecoder(const Evidence& evidence, const log::Operation& launch, Author author)
+      : evidence_(evidence), launch_(launch), author_(author) {}
 
   Argument decode(log::Parameter place, const std::string& type, const TypeLayout* layout) const {
     Argument argument{.type = type.empty() && layout ? layout->name : type, .size = place.size};
@@ -94,20 +138,31 @@ class ArgumentDecoder {
   /// Keeps a word that has no type only if it points at something.
   void guess(Argument& argument, uint64_t offset, const std::string& member) const {
     const Pointer* pointer = add(argument, {.offset = offset, .member = member});
-    if (pointer && (!pointer->buffer || pointer->address < kLowestLikelyAddress ||
-                    (is_pytorchs_ && argument.is_aggregate && !is_living_tensor(*pointer)))) {
+    if (pointer &&
+        (!pointer->buffer || pointer->address < kLowestLikelyAddress ||
+         (author_ == Author::kFramework && argument.is_aggregate && may_be_stale(*pointer)))) {
       argument.pointers.pop_back();
     }
   }
 
-  /// The unused dimensions in PyTorch's structs are full of stale pointers from the host's stack.
-  static bool is_living_tensor(const Pointer& pointer) {
-    return pointer.target == Target::kLive || pointer.target == Target::kOtherDevice ||
-           (pointer.target == Target::kHost && pointer.buffer->tensor);
+  /// The unused parts of a framework's structs are full of old pointers from the host's stack. A
+  /// word counts if it points to memory that was in use when the launch got its arguments.
+  bool may_be_stale(const Pointer& pointer) const {
+    const log::OperationRecord& launch = launch_.record;
+    switch (pointer.target) {
+      case Target::kLive:
+      case Target::kOtherDevice: return false;
+      case Target::kHost: return !pointer.buffer->tensor;
+      case Target::kFreed:
+        return launch.node == 0 || pointer.buffer->record->allocated > launch.captured ||
+               pointer.buffer->record->freed < launch.captured;
+      default: return true;
+    }
   }
 
   void add_members(Argument& argument, const TypeLayout& layout) const {
     argument.is_aggregate = argument.layout_known = true;
+    argument.is_librarys = author_ == Author::kFramework;
     for (const Field& field : layout.fields) {
       if (field.kind == Field::kPointer) {
         add(argument, pointer_at(field));
@@ -128,15 +183,23 @@ class ArgumentDecoder {
         return;
       }
     }
-    for (uint64_t at = (kWord - place.offset % kWord) % kWord; at < argument.bytes.size();
-         at += kWord) {
+    argument.is_librarys = author_ != Author::kProgram && argument.is_aggregate;
+    const uint64_t declared = leading_pointers(argument.type, place.size) * kWord;
+    argument.layout_known = declared != 0;
+    for (uint64_t at = 0; at < std::min<uint64_t>(declared, argument.bytes.size()); at += kWord) {
+      // PyTorch passes null for a tensor that is empty, or that the kernel does not use.
+      const Pointer* pointer = add(argument, {.offset = at, .declared = true});
+      if (pointer && pointer->address == 0) argument.pointers.back().declared = false;
+    }
+    for (uint64_t at = (kWord - place.offset % kWord) % kWord;
+         declared == 0 && at < argument.bytes.size(); at += kWord) {
       guess(argument, at, "");
     }
   }
 
   const Evidence& evidence_;
   const log::Operation& launch_;
-  bool is_pytorchs_;
+  Author author_;
 };
 
 /// Of a range [begin, end), the end equals the start of whatever lies or lay behind the buffer.
@@ -165,7 +228,8 @@ void recognise_end_pointers(std::vector<Argument>& arguments) {
 std::optional<std::vector<Argument>> decode_arguments(const Evidence& evidence,
                                                       const log::Operation& launch,
                                                       const Symbol& kernel,
-                                                      const std::vector<TypeLayout>& layouts) {
+                                                      const std::vector<TypeLayout>& layouts,
+                                                      const Stack& stack) {
   if (!kernel.parameters && launch.tail.empty()) return std::nullopt;
   // Without the places, bytes that were passed as one buffer are one argument.
   const std::vector<log::Parameter> places = kernel.parameters.value_or(
@@ -175,11 +239,12 @@ std::optional<std::vector<Argument>> decode_arguments(const Evidence& evidence,
   if (!kernel.parameters || types.size() != places.size()) types.assign(places.size(), "");
   const bool use_layouts = kernel.parameters && layouts.size() == places.size();
 
-  const ArgumentDecoder decoder(evidence, launch, name.starts_with("void at::native::"));
+  const ArgumentDecoder decoder(evidence, launch, author_of(evidence.process, name, stack));
   std::vector<Argument> arguments;
   for (size_t i = 0; i < places.size(); ++i) {
     arguments.push_back(decoder.decode(places[i], types[i], use_layouts ? &layouts[i] : nullptr));
   }
+  forget_tritons_own(kernel.name, stack, arguments);
   recognise_end_pointers(arguments);
   return arguments;
 }

@@ -58,6 +58,28 @@ Buffer describe_for(const Evidence& evidence, const Finding& finding, const Buff
   return buffer;
 }
 
+/// A redzone shows the first and the last byte that changed, and nothing beyond its own ends.
+void add_reach(const Evidence& evidence, const BufferRecord& owner, const BufferRecord* next,
+               Evidence::Moment at, Finding& finding) {
+  const log::DamageRecord& damage = *evidence.incident.damage;
+  const int64_t start = *finding.access->offset;
+  const uint64_t span = finding.access->size;
+  const bool runs_on = start < 0 ? damage.first - owner.end() <= kLongestStride
+                                 : damage.zone_end - damage.last <= kLongestStride;
+  finding.access->reach = Reach{start, static_cast<int64_t>(start + span), std::nullopt, !runs_on};
+  if (!runs_on) {
+    if (span > 1) finding.summary += ". The damage spans " + counted(span, "byte");
+    return;
+  }
+  finding.summary += fmt::format(
+      ". The damage spans at least {}: it reaches the end of the redzone, and may go on",
+      counted(span, "byte"));
+  const BufferRecord* victim = start < 0 ? &owner : next;
+  if (!victim) return;
+  finding.victims = {{describe_for(evidence, finding, *victim, at)}};
+  finding.summary += " into " + named(finding.victims[0].buffer);
+}
+
 /// The redzone behind one buffer is also where `next[-1]` lands.
 void explain_redzone(const Evidence& evidence, const BufferRecord& owner, Evidence::Moment at,
                      Finding& finding) {
@@ -89,18 +111,36 @@ void explain_redzone(const Evidence& evidence, const BufferRecord& owner, Eviden
       damage.first == owner.end() && damage.zone_end - damage.last > kLongestStride;
   if (!has_owner || (!is_short_overrun && has_other_buffers(evidence, finding, owner)))
     finding.certainty = Certainty::kSuspected;
-  if (!in_doubt) return;
+  if (!in_doubt) return add_reach(evidence, owner, next, at, finding);
   finding.certainty = Certainty::kSuspected;
   finding.suspects = {*finding.buffer,
                       describe_for(evidence, finding, blames_next ? owner : *next, at)};
   finding.summary +=
       fmt::format(", or else {} of {}", blames_next ? "past the end" : "before the start",
                   named(finding.suspects[1]));
+  add_reach(evidence, owner, next, at, finding);
 }
 
-void let_replay_decide(const Evidence& evidence, Finding& finding) {
-  const replay::Replay replay =
-      replay_launch(evidence, finding, {replay::Goal::kDamage, evidence.incident.damage->first});
+/// A long overrun of one buffer may sweep across a redzone that its owner has overrun too. The long
+/// one has a redzone of its own to show it, so the owner's is the one to tell of here.
+replay::Replay replay_damage(const Evidence& evidence, const BufferRecord& owner,
+                             Finding& finding) {
+  constexpr double kShareOfSecondTry = 0.25;
+  const log::DamageRecord& damage = *evidence.incident.damage;
+  replay::Goal goal{replay::Goal::kDamage, damage.first};
+  replay::Replay any = replay_launch(evidence, finding, goal);
+  const replay::Object* overrun = any.findings.met_goal ? any.findings.violation->object : nullptr;
+  if (!overrun || overrun->address >= owner.address || !is_given(evidence, finding, owner))
+    return any;
+  goal.zone_owner = owner.address;
+  goal.last_damaged_byte = damage.last;
+  Finding trial = finding;
+  replay::Replay own = replay_launch(evidence, trial, goal, kShareOfSecondTry);
+  return std::move(own.findings.met_goal ? own : any);
+}
+
+void let_replay_decide(const Evidence& evidence, const BufferRecord& owner, Finding& finding) {
+  const replay::Replay replay = replay_damage(evidence, owner, finding);
   if (!replay.findings.met_goal) return;
   const bool was_observed = finding.certainty == Certainty::kObserved;
   const uint64_t observed = finding.buffer->address;
@@ -143,7 +183,7 @@ bool diagnose_damage(const Evidence& evidence, Finding& finding) {
     finding.summary += ". Other launches were in flight too";
   }
   if (finding.operation) {
-    let_replay_decide(evidence, finding);
+    let_replay_decide(evidence, *owner, finding);
     if (finding.certainty == Certainty::kReplayed) finding.candidates.clear();
     return true;
   }

@@ -5,6 +5,7 @@
 #include "tools/report/diagnose/assertion_line.hpp"
 #include "tools/report/diagnose/bad_values.hpp"
 #include "tools/report/diagnose/contents.hpp"
+#include "tools/report/diagnose/doubts.hpp"
 #include "tools/report/diagnose/fault_address.hpp"
 #include "tools/report/diagnose/loaded_value.hpp"
 #include "tools/report/diagnose/pointer_verdicts.hpp"
@@ -38,19 +39,21 @@ bool page_is_still_mapped(const Evidence& evidence, const Pointer& pointer, Evid
 }
 
 /// How well a pointer explains an illegal address. Correct programs pass null pointers often, host
-/// pointers now and then, and freed ones hardly ever. A word without a type may be stale padding.
-int weigh_for_illegal_address(const Evidence& evidence, const Pointer& pointer,
-                              Evidence::Moment at) {
+/// pointers now and then, and freed ones hardly ever. A word without a type may be stale padding,
+/// and a zero without one is most likely a number.
+int weigh_for_illegal_address(const Evidence& evidence, const Argument& argument,
+                              const Pointer& pointer, Evidence::Moment at) {
   const int doubt = pointer.declared || (pointer.buffer && pointer.buffer->tensor) ? 0 : 15;
   const bool is_opaque_member = !pointer.member.empty() && pointer.pointee_size == 0;
   switch (pointer.target) {
     case Target::kFreed:
-      return page_is_still_mapped(evidence, pointer, at) ? 16 - doubt : 50 - doubt;
+      if (!page_is_still_mapped(evidence, pointer, at)) return 50 - doubt;
+      return argument.is_librarys ? 0 : 16 - doubt;
     case Target::kOtherDevice: return 45 - doubt;
     case Target::kHost:
-      if (evidence.host_pointers_are_legal(at)) return 0;
+      if (evidence.host_pointers_are_legal(at) || (argument.is_librarys && doubt != 0)) return 0;
       return pointer.declared && is_opaque_member ? 17 : 40 - doubt;
-    case Target::kNull: return is_opaque_member ? 10 : 20 - doubt;
+    case Target::kNull: return !pointer.declared ? 0 : is_opaque_member ? 10 : 20;
     case Target::kUnknown: return is_opaque_member ? 0 : 18;
     default: return 0;
   }
@@ -76,9 +79,9 @@ std::vector<Suspect> rank_pointers(const Evidence& evidence, const Operation& la
     ++position;
     for (const Pointer& pointer : argument.pointers) {
       suspects.push_back({label_of(position - 1, argument, pointer), pointer,
-                          error == kIllegalAddress
-                              ? weigh_for_illegal_address(evidence, pointer, launch.record)
-                              : weigh_for_misalignment(pointer)});
+                          error == kIllegalAddress ? weigh_for_illegal_address(
+                                                         evidence, argument, pointer, launch.record)
+                                                   : weigh_for_misalignment(pointer)});
     }
   }
   std::stable_sort(suspects.begin(), suspects.end(),
@@ -98,22 +101,6 @@ void blame(const std::vector<Suspect>& suspects, Finding& finding) {
     finding.summary += fmt::format("; or else {} {}", suspects[i].label,
                                    judge_pointer(suspects[i].pointer, device).what);
   }
-}
-
-/// What to add when no argument stands out.
-std::string why_unexplained(const Operation& launch) {
-  if (launch.is_graph())
-    return launch.is_node() ? ". What this node runs is not known"
-                            : ". The launch is a whole graph; its node is not known";
-  if (!launch.arguments) return ". Its arguments were not recorded";
-  const bool may_hide_null =
-      std::any_of(launch.arguments->begin(), launch.arguments->end(), [](const Argument& a) {
-        return a.is_aggregate && !a.layout_known &&
-               a.bytes.find(std::string(8, '\0')) != std::string::npos;
-      });
-  return may_hide_null ? ". No argument looks wrong, but without -g a null pointer inside a struct "
-                         "cannot be told from a zero"
-                       : ". No argument looks wrong";
 }
 
 /// The buffers that the launch reaches through a table of pointers.
@@ -144,7 +131,7 @@ void explain_by_arguments(const Evidence& evidence, Finding& finding) {
     }
   }
   if (any_odd) return blame(suspects, finding);
-  finding.summary += why_unexplained(*finding.operation);
+  finding.summary += doubts_about(evidence, *finding.operation);
   if (finding.operation->arguments) add_indirect_suspects(evidence, finding);
   if (finding.suspects.size() == 1) finding.buffer = finding.suspects[0];
 }

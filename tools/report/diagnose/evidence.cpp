@@ -150,8 +150,8 @@ Operation Evidence::describe_with_arguments(const log::Operation& operation) con
   if (!described.is_kernel()) return described;
   const Symbol kernel = symbol(operation.record.symbol);
   const auto layouts = symbolizer_.kernel_parameters(process, operation.record.stack, kernel.name);
-  described.arguments =
-      decode_arguments(*this, operation, kernel, layouts.value_or(std::vector<TypeLayout>()));
+  described.arguments = decode_arguments(
+      *this, operation, kernel, layouts.value_or(std::vector<TypeLayout>()), described.stack);
   if (described.forward_stack.empty()) described.forward_stack = stack(incident.record.forward);
   if (!described.arguments) return described;
   for (Argument& argument : *described.arguments) {

@@ -87,8 +87,8 @@ void explain_stray(const FaultAddress& fault, const std::vector<Buffer>& near, F
   finding.certainty = is_sure ? Certainty::kObserved : Certainty::kSuspected;
   finding.buffer = near[0];
   finding.suspects = is_sure ? std::vector<Buffer>() : near;
-  finding.summary = fmt::format("the fault's address {:#x} is {} a buffer of {}", fault.address,
-                                place_beside(nearest, fault.address), describe(near[0]));
+  finding.summary = fmt::format("the fault's address {:#x} is {} {}", fault.address,
+                                place_beside(nearest, fault.address), named(near[0]));
   finding.next_step = "check the index and its bounds check against the size that was allocated.";
 }
 

@@ -56,6 +56,7 @@ struct Argument {
   std::string value;  ///< Of a scalar or pointer.
   bool is_aggregate = false;
   bool layout_known = false;
+  bool is_librarys = false;  ///< A struct that a shared library has filled, not the program.
   std::vector<Pointer> pointers;
 };
 
@@ -91,6 +92,21 @@ struct Culprit {
   std::array<uint32_t, 3> thread{};
   std::string file;
   uint32_t line = 0;
+  std::string module;  ///< The program's file that holds the kernel. Empty if it is in none.
+};
+
+/// All that an overrun touches outside its buffer.
+struct Reach {
+  int64_t start = 0;  ///< As offsets from the buffer's start.
+  int64_t end = 0;
+  std::optional<uint64_t> bytes;  ///< How many of those it touches. A redzone cannot tell.
+  bool is_whole = false;          ///< Else it is at least this much.
+};
+
+/// Another buffer that an overrun reaches into.
+struct Victim {
+  Buffer buffer;
+  std::optional<uint64_t> bytes;  ///< Empty if it merely lies next in the overrun's way.
 };
 
 struct Access {
@@ -99,6 +115,7 @@ struct Access {
   std::optional<int64_t> offset;
   std::string_view space = "global";
   std::optional<Culprit> culprit;
+  std::optional<Reach> reach;
 };
 
 struct Assertion {
@@ -119,6 +136,10 @@ struct Value {
   std::optional<std::vector<uint64_t>> subscripts;  ///< In the buffer's tensor.
   log::Scalar type = log::Scalar::kUnknown;
   Number number;
+  std::optional<Number> least;  ///< Of all the bad ones.
+  std::optional<Number> greatest;
+  /// The kernel reads a view that starts further into the buffer.
+  bool is_read_from_within = false;
   std::optional<std::pair<int64_t, int64_t>> range;  ///< Valid from the first to below the second.
   uint64_t count = 0;
   uint64_t total = 0;
@@ -162,6 +183,7 @@ struct Finding {
   std::optional<Buffer> buffer;
   std::vector<Buffer> suspects;
   std::optional<Access> access;
+  std::vector<Victim> victims;  ///< By address.
   std::optional<Value> value;
   std::vector<Assertion> assertions;  ///< The first one to fail, then any others.
   std::optional<ReplayStatus> replay;

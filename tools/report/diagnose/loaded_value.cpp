@@ -37,6 +37,7 @@ Value loaded_value(const Evidence& evidence, Evidence::Moment launch, uint64_t v
               .number = number_of_bits(type, bits)};
   attach_tensor(evidence.incident, value.buffer, view, address, log::info(type).dtype);
   value.element = (address - value.buffer.address) / log::info(type).size;
+  value.is_read_from_within = view != address && view != value.buffer.address;
   if (value.buffer.tensor) value.subscripts = subscripts_of(*value.buffer.tensor, address);
   find_writer(evidence, launch.sequence, address, bits, value);
   return value;
@@ -45,7 +46,9 @@ Value loaded_value(const Evidence& evidence, Evidence::Moment launch, uint64_t v
 std::string statement(const Value& value) {
   const std::string number = print(value.number, value.type);
   if (!value.subscripts || value.buffer.tensor->name.empty()) {
-    return fmt::format("element {} of the {} is {}", value.element, value.noun, number);
+    const bool is_view = value.is_read_from_within || is_partial_view(value.buffer);
+    return fmt::format("element {} of the {}{} is {}", value.element,
+                       is_view ? "storage of the " : "", value.noun, number);
   }
   if (value.subscripts->empty()) return fmt::format("{} = {}", value.buffer.tensor->name, number);
   return fmt::format("{}[{}] = {}", value.buffer.tensor->name, fmt::join(*value.subscripts, ", "),

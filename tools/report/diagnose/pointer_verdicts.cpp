@@ -46,9 +46,12 @@ Verdict judge_pointer(const Pointer& pointer, int32_t device) {
       return {
           "null-pointer",
           pointer.address != 0 ? fmt::format("is a null pointer plus {}", pointer.address)
-          : pointer.declared   ? "is a null pointer"
-                               : "is zero, and may be a null pointer",
+                               : "is a null pointer",
           "check that its allocation happened and succeeded, and skip the launch for empty input."};
+    case Target::kEndOfLive:
+      return {
+          "out-of-bounds", "points just past the end of " + named(*pointer.buffer),
+          "check the offset that was added to the pointer against the size that was allocated."};
     case Target::kLive:
       return {"misaligned-address",
               fmt::format("points {} into its buffer, so it is aligned to only {}",

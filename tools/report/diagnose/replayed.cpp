@@ -4,10 +4,10 @@
 
 #include "tools/report/diagnose/contents.hpp"
 #include "tools/report/diagnose/loaded_value.hpp"
+#include "tools/report/diagnose/overrun.hpp"
 #include "tools/report/diagnose/pointer_verdicts.hpp"
 #include "tools/report/diagnose/tensors.hpp"
 #include "tools/report/diagnose/wording.hpp"
-#include "tools/report/symbolize/names.hpp"
 
 namespace cudaguard::report {
 namespace {
@@ -54,37 +54,23 @@ std::string action(const Violation& violation) {
                      counted(violation.size, "byte"));
 }
 
-/// Whether an index of 32 bits, had it not wrapped, would have been inside the buffer.
-bool looks_wrapped(int64_t offset, uint64_t size) {
-  for (uint64_t element = 1; element <= 16; element *= 2) {
-    const uint64_t turn = element << 32;
-    const bool is_negative_int = offset < 0 && static_cast<uint64_t>(-(offset + 1)) < turn / 2;
-    if (is_negative_int && static_cast<uint64_t>(offset) + turn < size) return true;
-  }
-  return false;
-}
-
-void explain_overrun(const Violation& violation, uint64_t start, uint64_t size,
-                     const std::string& what, Finding& finding) {
-  auto offset = static_cast<int64_t>(violation.address - start);
-  if (violation.space != ptx::Space::kGlobal && violation.address >> 32 == 0)
-    offset = static_cast<int32_t>(offset);
-  if (offset >= 0) offset = std::max<int64_t>(offset, size);
-  finding.kind = "out-of-bounds";
-  finding.access->offset = offset;
-  finding.summary =
-      fmt::format("{} {} of {}", action(violation), place_outside(offset, size), what);
-  finding.next_step = "check the index and its bounds check against the size that was allocated.";
-  if (violation.space == ptx::Space::kShared) {
-    finding.next_step = "check the index, and the size of dynamic shared memory in the launch.";
-  } else if (looks_wrapped(offset, size)) {
-    finding.summary += ". An index of 32 bits has wrapped";
-    finding.next_step = "compute the index in 64 bits.";
-  }
+/// Whether the loaded value is the pointer itself, and not an index that was added to one.
+bool holds_the_pointer(const Finding& finding, const Violation& violation) {
+  const std::optional<Value>& value = finding.value;
+  constexpr uint64_t kLargestOffset = uint64_t{1} << 32;
+  if (!value || violation.origin->size != sizeof violation.address || !log::is_integer(value->type))
+    return false;
+  const auto word =
+      std::visit([](auto number) { return static_cast<uint64_t>(number); }, value->number);
+  // A loaded zero may as well be an index into a null argument.
+  const auto is_null = [](const Pointer& one) { return one.declared && one.address == 0; };
+  return violation.address - word < kLargestOffset &&
+         (word >= kNullRange || (word == 0 && pointers_where(*finding.operation, is_null).empty()));
 }
 
 /// An access through a pointer that is bad as a whole.
 void explain_pointer(const Violation& violation, const Pointer& target, Finding& finding) {
+  const bool is_loaded = holds_the_pointer(finding, violation);
   const std::vector<Labelled> same = pointers_where(*finding.operation, [&](const Pointer& one) {
     if (one.target != target.target) return false;
     if (target.target == Target::kNull) return one.address <= violation.address;
@@ -96,19 +82,37 @@ void explain_pointer(const Violation& violation, const Pointer& target, Finding&
     return a.pointer->address < b.pointer->address;
   });
   const bool is_clear =
-      nearest != same.end() && (same.size() == 1 || target.target != Target::kNull);
+      !is_loaded && nearest != same.end() &&
+      (target.target != Target::kNull || (same.size() == 1 && nearest->pointer->declared));
   const Pointer& pointer = is_clear ? *nearest->pointer : target;
   const Verdict verdict = judge_pointer(pointer, finding.operation->record.device);
   finding.kind = verdict.kind;
   finding.buffer = pointer.buffer;
+  const char* verb = violation.writes ? "writes" : "reads";
   finding.summary =
-      fmt::format("{} {}, and the kernel {} through it", is_clear ? nearest->label : "a pointer",
-                  verdict.what, violation.writes ? "writes" : "reads");
+      is_clear
+          ? fmt::format("{} {}, and the kernel {} through it", nearest->label, verdict.what, verb)
+          : fmt::format("the kernel {} through a pointer that {}", verb, verdict.what);
   finding.next_step = verdict.advice;
+  if (target.target == Target::kNull && !is_clear) {
+    finding.summary = fmt::format("the kernel {} through a null pointer", verb);
+    if (same.size() == 1 && !is_loaded) finding.summary += ", which may be " + nearest->label;
+  }
+  if (is_loaded) {
+    const Value& value = *finding.value;
+    finding.summary += fmt::format(". It loaded that pointer from byte {} of {}",
+                                   value.element * sizeof pointer.address, named(value.buffer));
+  }
+  if (is_loaded && target.target == Target::kHost) {
+    finding.next_step =
+        "copying a struct or a table does not copy what it points to. Copy that data to the device "
+        "too, and store the device's pointer in its place.";
+  }
   if (pointer.buffer)
     finding.access->offset = static_cast<int64_t>(violation.address - pointer.buffer->address);
   // The map does not hold all memory.
-  if (target.target == Target::kUnknown) finding.certainty = Certainty::kSuspected;
+  if (target.target == Target::kUnknown || target.target == Target::kEndOfLive)
+    finding.certainty = Certainty::kSuspected;
 }
 
 Buffer buffer_of(const Evidence& evidence, const replay::Replay& replay,
@@ -131,13 +135,13 @@ void doubt_if_end_pointer(const Evidence& evidence, const replay::Replay& replay
   const uint64_t start = violation.object->address;
   const replay::Object* before = replay.scene->live_at(start - 1);
   const auto is_start = [&](const Pointer& one) { return one.address == start; };
-  if (!before || !before->is_whole ||
+  if (!before || !before->is_whole || !violation.object->is_whole ||
       (violation.address > start && pointers_where(*finding.operation, is_start).size() < 2))
     return;
   finding.certainty = Certainty::kSuspected;
   finding.suspects = {*finding.buffer, buffer_of(evidence, replay, *before, *finding.operation)};
-  finding.summary +=
-      fmt::format(", unless the pointer was meant as the end of {}", describe(finding.suspects[1]));
+  finding.summary += fmt::format(". But the pointer may have been meant as the end of {}",
+                                 named(finding.suspects[1]));
 }
 
 void explain_misalignment(const Violation& violation, Finding& finding) {
@@ -147,9 +151,22 @@ void explain_misalignment(const Violation& violation, Finding& finding) {
   finding.summary = fmt::format("{} at an address that is not a multiple of {}", action(violation),
                                 violation.size);
   if (finding.buffer)
-    finding.summary +=
-        fmt::format(": offset {} in {}", *finding.access->offset, describe(*finding.buffer));
+    finding.summary += fmt::format(
+        ": offset {} in {}", *finding.access->offset,
+        is_partial_view(*finding.buffer) ? named(*finding.buffer) : describe(*finding.buffer));
   finding.next_step = "align the pointer to the size of the access, or use narrower ones.";
+}
+
+/// The file whose age tells whether the kernel's source is still as it was compiled.
+std::string module_of(const ProcessLog& process, const Operation& launch) {
+  const auto code = process.codes.find(launch.record.code);
+  if (code != process.codes.end()) {
+    const auto module = process.modules.find(code->second.place.module());
+    return module == process.modules.end() ? "" : module->second.path;
+  }
+  // The loading was not seen. nvcc puts a stub of the kernel's name into the same file.
+  const auto stub = std::ranges::find(launch.stack, launch.name, &Frame::function);
+  return stub == launch.stack.end() ? "" : stub->module;
 }
 
 /// A graph's tensors take turns in the same memory. Those of other turns count as freed.
@@ -213,6 +230,7 @@ void adopt_violation(const Evidence& evidence, const replay::Replay& replay, Fin
   const auto coordinates = [](ptx::Dim3 at) { return std::array{at.x, at.y, at.z}; };
   finding.certainty = replay.findings.met_goal ? Certainty::kReplayed : Certainty::kSuspected;
   finding.suspects.clear();
+  finding.victims.clear();
   finding.buffer.reset();
   if (violation.object)
     finding.buffer = buffer_of(evidence, replay, *violation.object, *finding.operation);
@@ -223,7 +241,8 @@ void adopt_violation(const Evidence& evidence, const replay::Replay& replay, Fin
       Access{violation.writes, violation.size, std::nullopt, space,
              Culprit{coordinates(violation.block), coordinates(violation.thread),
                      std::string(replay.scene->kernel->module->file(violation.instruction->file)),
-                     violation.instruction->line}};
+                     violation.instruction->line, module_of(evidence.process, *finding.operation)}};
+  adopt_origin(evidence, replay, finding);
   if (violation.kind == Violation::kMisaligned) {
     explain_misalignment(violation, finding);
   } else if (violation.kind != Violation::kOutOfBounds) {
@@ -233,24 +252,20 @@ void adopt_violation(const Evidence& evidence, const replay::Replay& replay, Fin
     if (finding.buffer)
       target.target = violation.kind == Violation::kFreed ? Target::kFreed : Target::kOtherDevice;
     explain_pointer(violation, target, finding);
-  } else if (finding.buffer) {
-    explain_overrun(violation, violation.object->address, violation.object->size,
-                    named(*finding.buffer), finding);
-    doubt_if_end_pointer(evidence, replay, finding);
   } else {
-    const std::string size = counted(violation.limit, "byte");
-    explain_overrun(
-        violation, violation.start, violation.limit,
-        violation.variable.empty()
-            ? fmt::format("its {} of {} memory", size, space)
-            : fmt::format("the variable {} of {}", demangle(std::string(violation.variable)), size),
-        finding);
+    explain_overrun(evidence, replay, finding);
+    if (finding.buffer) doubt_if_end_pointer(evidence, replay, finding);
   }
+  const bool is_pointer = violation.kind != Violation::kMisaligned &&
+                          violation.kind != Violation::kOutOfBounds &&
+                          holds_the_pointer(finding, violation);
   // An index is not to blame for the null pointer that it is added to.
-  const bool is_index = violation.origin && violation.origin->size < sizeof violation.address;
-  if (!is_index || finding.kind != "null-pointer") adopt_origin(evidence, replay, finding);
-  if (finding.value)
+  if (!is_pointer && finding.kind == "null-pointer") finding.value.reset();
+  if (is_pointer) {
+    finding.value->noun = "loaded from";
+  } else if (finding.value) {
     finding.summary += ". The address depends on a loaded value: " + statement(*finding.value);
+  }
   if (!replay.findings.met_goal) finding.summary += ". That need not be the access that faulted";
 }
 

@@ -22,6 +22,17 @@ std::optional<std::vector<uint64_t>> subscripts_of(const Tensor& tensor, uint64_
   return rest == 0 ? std::optional(subscripts) : std::nullopt;
 }
 
+uint64_t size_of(const Tensor& tensor) {
+  uint64_t bytes = tensor.record.element_size;
+  for (const auto [size, stride] : tensor.dimensions) bytes *= stride == 0 && size > 0 ? 1 : size;
+  return bytes;
+}
+
+bool is_partial_view(const Buffer& buffer) {
+  return buffer.record && buffer.tensor &&
+         size_of(*buffer.tensor) < buffer.tensor->record.storage_size;
+}
+
 void attach_tensor(const Incident& incident, Buffer& buffer, uint64_t pointer,
                    std::optional<uint64_t> element, std::string_view dtype) {
   // Python was asked after the fault, when a freed buffer's addresses may be another tensor's.

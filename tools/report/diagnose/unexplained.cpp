@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "tools/report/diagnose/tensors.hpp"
 #include "tools/report/diagnose/wording.hpp"
 
 namespace cudaguard::report {
@@ -10,8 +11,8 @@ namespace {
 
 constexpr uint64_t kMostInAnInt = uint64_t{1} << 31;
 
-/// Of the widest type that the launch or Python gives it. Without any, bytes.
-uint64_t elements_of(const Operation& launch, const Buffer& buffer) {
+/// Of the widest type that the launch or Python gives it. Zero if neither gives it any.
+uint64_t element_size(const Operation& launch, const Buffer& buffer) {
   uint64_t width = buffer.tensor ? buffer.tensor->record.element_size : 0;
   for (const Argument& argument : *launch.arguments) {
     for (const Pointer& pointer : argument.pointers) {
@@ -19,7 +20,28 @@ uint64_t elements_of(const Operation& launch, const Buffer& buffer) {
         width = std::max(width, pointer.pointee_size);
     }
   }
-  return buffer.record ? buffer.record->size / std::max<uint64_t>(width, 1) : 0;
+  return width;
+}
+
+/// The size of an allocator's arena says nothing of the arrays that are cut from it.
+bool may_be_an_arena(const Operation& launch, const Buffer& buffer) {
+  if (buffer.tensor) return false;
+  const auto points_within = [&](const Pointer& one) {
+    return one.target == Target::kLive && one.buffer->address == buffer.address &&
+           one.address != buffer.address;
+  };
+  return element_size(launch, buffer) == 0 ||
+         std::ranges::any_of(*launch.arguments, [&](const Argument& argument) {
+           return std::ranges::any_of(argument.pointers, points_within);
+         });
+}
+
+/// Without a type, bytes.
+uint64_t elements_of(const Operation& launch, const Buffer& buffer) {
+  const uint64_t size = is_partial_view(buffer) ? size_of(*buffer.tensor)
+                        : buffer.record         ? buffer.record->size
+                                                : 0;
+  return size / std::max<uint64_t>(element_size(launch, buffer), 1);
 }
 
 void note_changes(const Evidence& evidence, Finding& finding) {
@@ -60,7 +82,7 @@ void add_clues(const Evidence& evidence, Finding& finding) {
   // First what overflows an int, and then the smallest, which is the easiest to overrun.
   const auto rank = [&](const Buffer& buffer) {
     const uint64_t elements = elements_of(launch, buffer);
-    return std::pair(elements <= kMostInAnInt, elements);
+    return std::pair(elements <= kMostInAnInt || may_be_an_arena(launch, buffer), elements);
   };
   std::stable_sort(finding.suspects.begin(), finding.suspects.end(),
                    [&](const Buffer& a, const Buffer& b) { return rank(a) < rank(b); });

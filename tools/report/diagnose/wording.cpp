@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "tools/report/diagnose/tensors.hpp"
+
 namespace cudaguard::report {
 
 using log::BufferKind;
@@ -87,9 +89,18 @@ std::string describe(const Buffer& buffer) {
   if (!buffer.tensor) return describe_memory(buffer);
   std::vector<uint64_t> shape;
   for (const log::Dimension& dimension : buffer.tensor->dimensions) shape.push_back(dimension.size);
-  const std::string facts = fmt::format("{}[{}], {}", buffer.tensor->dtype, fmt::join(shape, ", "),
-                                        describe_memory(buffer));
+  const std::string part = is_partial_view(buffer)
+                               ? fmt::format("{} at offset {} in a storage of ",
+                                             counted(size_of(*buffer.tensor), "byte"),
+                                             grouped(shown_address(buffer) - buffer.address))
+                               : "";
+  const std::string facts = fmt::format("{}[{}], {}{}", buffer.tensor->dtype,
+                                        fmt::join(shape, ", "), part, describe_memory(buffer));
   return buffer.tensor->name.empty() ? facts : fmt::format("{} ({})", buffer.tensor->name, facts);
+}
+
+uint64_t shown_address(const Buffer& buffer) {
+  return is_partial_view(buffer) ? buffer.tensor->record.data : buffer.address;
 }
 
 std::string place_in(const Argument& argument, const Pointer& pointer) {
@@ -98,7 +109,9 @@ std::string place_in(const Argument& argument, const Pointer& pointer) {
 }
 
 std::string named(const Buffer& buffer) {
-  return (buffer.tensor ? "" : "a buffer of ") + describe(buffer);
+  if (buffer.tensor) return (is_partial_view(buffer) ? "the storage of " : "") + describe(buffer);
+  const bool is_mapping = buffer.record && buffer.record->kind == BufferKind::kMapped;
+  return (is_mapping ? "a mapping of " : "a buffer of ") + describe(buffer);
 }
 
 std::string place_outside(int64_t offset, uint64_t size) {

@@ -29,13 +29,15 @@ std::string device_label(int32_t device);
 std::string_view space_of(const Buffer& buffer);
 /// "4,000 bytes on cuda:0", "host memory (the heap)", "labels (int64[8], 64 bytes on cuda:0)"
 std::string describe(const Buffer& buffer);
+/// Where a tensor that is only a part of its storage starts. Else where the buffer starts.
+uint64_t shown_address(const Buffer& buffer);
 /// ".rows[2]", "at byte 16", or nothing for an argument that is the pointer itself.
 std::string place_in(const Argument& argument, const Pointer& pointer);
 
 /// As describe(), for the end of "it writes past the end of".
 std::string named(const Buffer& buffer);
 
-/// "4 bytes before the start", for an offset that is not within `size`.
+/// "just past the end", "4 bytes before the start", for an offset that is not within `size`.
 std::string place_outside(int64_t offset, uint64_t size);
 
 }  // namespace cudaguard::report

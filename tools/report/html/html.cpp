@@ -38,11 +38,9 @@ std::string process_title(const ProcessLog& log) {
 
 class HtmlWriter {
  public:
-  HtmlWriter(const Report& report, bool unfolded) : report_(report), unfolded_(unfolded) {
-    for (Finding finding : report.findings) {
-      finding.history.clear();  // The timeline has it.
-      texts_.push_back(page_of_finding(finding, report));
-    }
+  HtmlWriter(const Report& report, bool unfolded)
+      : report_(report), unfolded_(unfolded), entries_(fold_findings(report)) {
+    for (const SameFindings& same : entries_) texts_.push_back(page_of_finding(same, report));
   }
 
   std::string write() {
@@ -98,7 +96,7 @@ class HtmlWriter {
   }
 
   void finding(size_t index) {
-    const Finding& one = report_.findings[index];
+    const Finding& one = *entries_[index].front();
     page_.raw("\n");
     const auto article = page_.open("article", {{"id", fmt::format("finding-{}", index + 1)},
                                                 {"class", one.victim_of ? "victim" : "finding"}});
@@ -164,33 +162,35 @@ class HtmlWriter {
     std::stable_sort(by_rank.begin(), by_rank.end(),
                      [&](const Process* a, const Process* b) { return rank(a) < rank(b); });
     for (const Process* one : by_rank) {
-      const bool is_to_blame = std::any_of(
-          report_.findings.begin(), report_.findings.end(), [&](const Finding& finding) {
-            return finding.process == one->log && !finding.victim_of;
-          });
+      const bool is_to_blame = std::ranges::any_of(entries_, [&](const SameFindings& same) {
+        return same.front()->process == one->log && !same.front()->victim_of;
+      });
       page_.raw("\n");
       const auto fold = open_fold(page_,
                                   unfolded_ || is_to_blame || one->fate == Fate::kFailedFirst ||
                                       by_rank.size() <= kFewProcesses,
                                   "process");
       page_.leaf("summary", process_title(*one->log));
-      write_timeline(page_, *one, report_, symbolizer_);
+      write_timeline(page_, *one, report_, entries_, symbolizer_);
     }
   }
 
   void sources() {
     const auto footer = page_.open("footer");
-    for (const Process& one : report_.processes) {
-      const ProcessLog& log = *one.log;
-      page_.leaf("div",
-                 fmt::format("From {}: {}, with a driver for CUDA {}.{}", log.path, log.executable,
-                             log.driver_version / 1000, log.driver_version % 1000 / 10));
+    for (const SameProcesses& same : fold_processes(report_)) {
+      const ProcessLog& log = *same.front()->log;
+      const std::string others =
+          same.size() == 1 ? "" : " and " + counted(same.size() - 1, "more log");
+      page_.leaf("div", fmt::format("From {}{}: {}, with a driver for CUDA {}.{}", log.path, others,
+                                    log.executable, log.driver_version / 1000,
+                                    log.driver_version % 1000 / 10));
     }
   }
 
   const Report& report_;
   bool unfolded_;
-  std::vector<Page> texts_;  ///< Of each finding.
+  std::vector<SameFindings> entries_;
+  std::vector<Page> texts_;  ///< Of each entry.
   Symbolizer symbolizer_;
   Markup page_;
 };

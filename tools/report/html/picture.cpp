@@ -228,7 +228,7 @@ void write_legend_row(Markup& page, const Piece& piece, const std::string& key, 
   const auto words = page.open("div");
   const std::string related = relation(piece, size);
   page.leaf(piece.is_subject ? Literal("b") : Literal("span"),
-            fmt::format("{} at {:#x}{}", describe(piece.buffer), piece.buffer.address,
+            fmt::format("{} at {:#x}{}", describe(piece.buffer), shown_address(piece.buffer),
                         related.empty() ? "" : ", " + related));
   const Stack own = own_frames(piece.buffer.allocated_at);
   if (own.empty() || piece.is_subject) return;

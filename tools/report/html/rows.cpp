@@ -25,8 +25,9 @@ void write_row(Markup& page, const Entry& row) {
   const auto cell = page.open("dd", {{"class", class_of(row.tone, row.text)}});
   // The page holds what that flag would show.
   const size_t hint = row.text.rfind("; --verbose shows ");
-  const bool has_hint = hint != std::string::npos && (row.tone == Page::Tone::kQuiet ||
-                                                      row.text.starts_with("inside a library"));
+  const bool has_hint = hint != std::string::npos &&
+                        (row.tone == Page::Tone::kQuiet ||
+                         row.text.starts_with("inside a library") || row.label == "also in");
   write_place(page, has_hint ? row.text.substr(0, hint) + "; see below" : unindented(row.text));
 }
 

@@ -159,13 +159,14 @@ class Chart {
 }  // namespace
 
 void write_timeline(Markup& page, const Process& process, const Report& report,
-                    Symbolizer& symbolizer) {
+                    const std::vector<SameFindings>& entries, Symbolizer& symbolizer) {
   Events events;
   const size_t left_out = add_last_of_each_stream(events, *process.log, symbolizer);
   size_t own_findings = 0;
-  for (size_t i = 0; i < report.findings.size(); ++i) {
-    if (report.findings[i].process == process.log)
-      add_finding(events, report.findings[i], i + 1, own_findings++ < kMostFindingsWithHistory);
+  for (size_t i = 0; i < entries.size(); ++i) {
+    const auto own = std::ranges::find(entries[i], process.log, &Finding::process);
+    if (own != entries[i].end())
+      add_finding(events, **own, i + 1, own_findings++ < kMostFindingsWithHistory);
   }
   for (const Finding& finding : report.findings) {
     if (finding.process == process.log) add_running(events, finding.running);

@@ -53,10 +53,16 @@ std::optional<Mark> mark_of(const Finding& finding, const Buffer& subject) {
   if (finding.access && finding.access->offset) {
     if (has_extent) return mark_of_transfer(finding, subject);
     const Access& access = *finding.access;
+    const std::string what = access.writes ? "write" : "read";
+    if (const std::optional<Reach>& reach = access.reach;
+        reach && reach->start < reach->end && reach->bytes.value_or(0) > access.size) {
+      return mark_at({reach->start, reach->end},
+                     fmt::format("{}s of {}{}", what, reach->is_whole ? "" : "at least ",
+                                 counted(*reach->bytes, "byte")));
+    }
     const Offset start = *access.offset;
     return mark_at({start, start + std::max<uint64_t>(access.size, 1)},
-                   (access.writes ? "write" : "read") +
-                       (access.size == 0 ? "" : " of " + counted(access.size, "byte")));
+                   what + (access.size == 0 ? "" : " of " + counted(access.size, "byte")));
   }
   if (finding.fault_address)
     return mark_at(span_of(*finding.fault_address, 1, subject), "the fault's address");

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "tools/report/diagnose/tensors.hpp"
 #include "tools/report/diagnose/wording.hpp"
 #include "tools/report/render/operation_words.hpp"
 #include "tools/report/symbolize/names.hpp"
@@ -21,7 +22,7 @@ struct Row {
   bool shown = false;
 };
 
-std::string describe(const Contents& contents) {
+std::string describe(const Contents& contents, const Buffer& buffer) {
   if (contents.untouched) return "no write seen since it was allocated";
   std::string text;
   const auto add = [&](const std::string& part) { text += (text.empty() ? "" : ", ") + part; };
@@ -33,8 +34,8 @@ std::string describe(const Contents& contents) {
   }
   if (contents.nans > 0) add(grouped(contents.nans) + " NaN");
   if (contents.infinities > 0) add(grouped(contents.infinities) + " infinite");
-  return fmt::format("holds {} {}: {}", grouped(contents.elements), log::info(contents.type).dtype,
-                     text);
+  return fmt::format("{}holds {} {}: {}", is_partial_view(buffer) ? "its storage " : "",
+                     grouped(contents.elements), log::info(contents.type).dtype, text);
 }
 
 std::vector<Row> rows_of(const std::vector<Argument>& arguments, bool verbose) {
@@ -51,7 +52,7 @@ std::vector<Row> rows_of(const std::vector<Argument>& arguments, bool verbose) {
       const bool is_odd = pointer.target != Target::kLive && pointer.target != Target::kEndOfLive;
       rows.push_back({position, text(place_in(argument, pointer), describe(pointer)),
                       is_odd ? Interest::kOdd : Interest::kPointer,
-                      pointer.contents ? describe(*pointer.contents) : ""});
+                      pointer.contents ? describe(*pointer.contents, *pointer.buffer) : ""});
     }
     if (!argument.pointers.empty()) continue;
     const std::string size = "(" + counted(argument.size, "byte") + ")";

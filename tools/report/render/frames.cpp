@@ -9,6 +9,7 @@
 
 #include "common/any_of_words.hpp"
 #include "common/library_headers.hpp"
+#include "tools/report/render/page.hpp"
 #include "tools/report/symbolize/names.hpp"
 
 namespace cudaguard::report {
@@ -48,7 +49,8 @@ bool runs_tests_or_cells(const Frame& frame) {
 
 Owner owner_of(const Frame& frame) {
   if (!frame.cell.empty()) return Owner::kUser;
-  if (runs_tests_or_cells(frame) || contains_any(frame.file, {"-packages/torch/"}))
+  if (runs_tests_or_cells(frame) ||
+      contains_any(frame.file, {"-packages/torch/", "-packages/triton/"}))
     return Owner::kFramework;
   if (contains_any(frame.file, {"/site-packages/", "/dist-packages/", "/torchinductor_"}))
     return Owner::kPackage;
@@ -85,16 +87,17 @@ std::string bare_name(const std::string& function) {
   return name.substr(name.rfind(':') + 1);
 }
 
+uint64_t modified_ns(const struct stat& status) {
+  return status.st_mtim.tv_sec * uint64_t{1'000'000'000} + status.st_mtim.tv_nsec;
+}
+
 bool source_is_unchanged(const Frame& frame) {
   struct stat status {};
   if (stat(frame.file.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) return false;
   // The kernel's own files claim to be empty, and reading one may wait.
   constexpr off_t kLargestSource = 16 << 20;
   if (status.st_size == 0 || status.st_size > kLargestSource) return false;
-  if (frame.is_python) {
-    return frame.source_modified_ns ==
-           status.st_mtim.tv_sec * uint64_t{1'000'000'000} + status.st_mtim.tv_nsec;
-  }
+  if (frame.is_python) return frame.source_modified_ns == modified_ns(status);
   std::error_code error;
   return fs::last_write_time(frame.file, error) <= fs::last_write_time(frame.module, error);
 }
@@ -114,9 +117,8 @@ std::string source_text(const Frame& frame) {
   std::string text = whole_line(frame);
   text.erase(0, text.find_first_not_of(" \t"));
   text.erase(text.find_last_not_of(" \t\r") + 1);
-  if (text.size() > kLongestSourceText)
-    text.replace(kLongestSourceText - 3, std::string::npos, "...");
-  return text;
+  if (text.size() <= kLongestSourceText) return text;
+  return std::string(whole_characters(text, kLongestSourceText - 3)) + "...";
 }
 
 Stack own_native_frames(const Stack& stack, const std::string& kernel) {
@@ -159,6 +161,23 @@ Stack frames_within(const Stack& stack, const std::string& kernel) {
   const Stack native = own_native_frames(inner, kernel);
   if (!native.empty() && native[0].line != 0) within.push_back(native[0]);
   return within;
+}
+
+Frame frame_in_kernel(const Culprit& culprit, const ProcessLog& process) {
+  Frame frame{.function = "the kernel",
+              .file = culprit.file,
+              .line = culprit.line,
+              .module = culprit.module.empty() ? process.executable : culprit.module,
+              .is_python = culprit.file.ends_with(".py")};
+  // A kernel in Python is compiled while the process runs.
+  struct stat status {};
+  if (frame.is_python && stat(frame.file.c_str(), &status) == 0 &&
+      modified_ns(status) <= process.header.started_ns)
+    frame.source_modified_ns = modified_ns(status);
+  for (const auto& [id, function] : process.functions) {
+    if (function.file == frame.file) frame.source_modified_ns = function.modified_ns;
+  }
+  return frame;
 }
 
 std::string autograd_node(const Stack& stack) {

@@ -1,7 +1,7 @@
 // Which frames are the user's own, and how a frame reads.
 #pragma once
 
-#include "tools/report/symbolize/elf_file.hpp"
+#include "tools/report/diagnose/finding.hpp"
 
 namespace cudaguard::report {
 
@@ -10,9 +10,12 @@ namespace cudaguard::report {
 /// kernel, whose stand-in on the host is nvcc's work.
 Stack own_frames(const Stack& stack, const std::string& kernel = "");
 
-/// Where a Python program's own frame led: the innermost frame in a package other than PyTorch, and
-/// the innermost line of an extension. Outermost first.
+/// Where a Python program's own frame led: the innermost frame in a package other than PyTorch and
+/// Triton, and the innermost line of an extension. Outermost first.
 Stack frames_within(const Stack& stack, const std::string& kernel);
+
+/// The line that a replay found.
+Frame frame_in_kernel(const Culprit& culprit, const ProcessLog& process);
 
 /// "GatherBackward0", if the stack shows which of autograd's nodes was running.
 std::string autograd_node(const Stack& stack);

@@ -4,6 +4,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "tools/report/diagnose/tensors.hpp"
 #include "tools/report/diagnose/wording.hpp"
 #include "tools/report/render/operation_words.hpp"
 
@@ -73,14 +74,18 @@ Json buffer_json(const Buffer& buffer) {
   const log::BufferRecord record =
       buffer.record.value_or(log::BufferRecord{.device = log::kNoDevice});
   const auto storage_size = [](const Tensor& tensor) { return Json(tensor.record.storage_size); };
-  return {{"address", address(buffer.address)},
-          {"size", buffer.record ? Json(record.size) : maybe(buffer.tensor, storage_size)},
-          {"space", space_of(buffer)},
-          {"device", if_known(record.device >= 0 && space_of(buffer) != "pinned", record.device)},
-          {"allocated_at", stack_json(buffer.allocated_at)},
-          {"freed_at", stack_json(buffer.freed_at)},
-          {"forward_stack", stack_json(buffer.forward_stack)},
-          {"tensor", maybe(buffer.tensor, tensor_json)}};
+  return {
+      {"address", address(buffer.address)},
+      {"size", buffer.record ? Json(record.size) : maybe(buffer.tensor, storage_size)},
+      {"space", space_of(buffer)},
+      {"device", if_known(record.device >= 0 && space_of(buffer) != "pinned", record.device)},
+      {"allocated_at", stack_json(buffer.allocated_at)},
+      {"freed_at", stack_json(buffer.freed_at)},
+      {"forward_stack", stack_json(buffer.forward_stack)},
+      {"tensor", maybe(buffer.tensor, tensor_json)},
+      {"view", is_partial_view(buffer) ? Json{{"offset", shown_address(buffer) - buffer.address},
+                                              {"size", size_of(*buffer.tensor)}}
+                                       : Json()}};
 }
 
 Json pointer_json(const Pointer& pointer) {
@@ -152,11 +157,24 @@ Json error_json(const StickyError& error) {
           {"legacy_code", if_known(error.legacy_code != 0, error.legacy_code)}};
 }
 
+Json reach_json(const Reach& reach) {
+  return {{"start", reach.start},
+          {"end", reach.end},
+          {"bytes", reach.bytes ? Json(*reach.bytes) : Json()},
+          {"complete", reach.is_whole}};
+}
+
+Json victim_json(const Victim& victim) {
+  return {{"buffer", buffer_json(victim.buffer)},
+          {"bytes", victim.bytes ? Json(*victim.bytes) : Json()}};
+}
+
 Json access_json(const Access& access) {
   Json json = {{"type", access.writes ? "write" : "read"},
                {"space", access.space},
                {"size", if_known(access.size != 0, access.size)},
-               {"offset", if_known(access.offset.has_value(), access.offset.value_or(0))}};
+               {"offset", if_known(access.offset.has_value(), access.offset.value_or(0))},
+               {"extent", maybe(access.reach, reach_json)}};
   if (!access.culprit) return json;
   json["block"] = access.culprit->block;
   json["thread"] = access.culprit->thread;
@@ -203,6 +221,8 @@ Json value_json(const Value& value) {
           {"element", value.element},
           {"subscripts", value.subscripts ? Json(*value.subscripts) : Json()},
           {"value", number_json(value.number)},
+          {"least", maybe(value.least, number_json)},
+          {"greatest", maybe(value.greatest, number_json)},
           {"lowest", value.range ? Json(value.range->first) : Json()},
           {"limit", value.range ? Json(value.range->second) : Json()},
           {"count", if_known(value.total != 0, value.count)},
@@ -234,6 +254,7 @@ Json finding_json(const Finding& finding) {
       {"buffer", maybe(finding.buffer, buffer_json)},
       {"suspects", each(finding.suspects, buffer_json)},
       {"access", maybe(finding.access, access_json)},
+      {"victims", each(finding.victims, victim_json)},
       {"assertion", finding.assertions.empty() ? Json() : assertion_json(finding.assertions[0])},
       {"assertions", each(finding.assertions, assertion_json)},
       {"value", maybe(finding.value, value_json)},

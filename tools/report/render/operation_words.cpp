@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "tools/report/diagnose/tensors.hpp"
 #include "tools/report/diagnose/wording.hpp"
 #include "tools/report/symbolize/names.hpp"
 
@@ -15,8 +16,9 @@ std::string kernel_name(const Operation& launch, bool full) {
   if (launch.name.empty()) return "a kernel without a name";
   if (full) return launch.name;
   constexpr std::string_view kPytorch = "at::native::";
+  constexpr size_t kLongestName = 80;
   const std::string name = short_function_name(launch.name);
-  return name.starts_with(kPytorch) ? name.substr(kPytorch.size()) : name;
+  return abridged(name.starts_with(kPytorch) ? name.substr(kPytorch.size()) : name, kLongestName);
 }
 
 std::string extent_of(const std::array<uint32_t, 3>& size, std::string_view noun) {
@@ -102,10 +104,15 @@ std::string describe(const Pointer& pointer) {
     return pointer.declared ? "null" : "0";
   }
   if (!pointer.buffer) return address + ", in no known buffer";
-  const std::string buffer = describe(*pointer.buffer);
+  // An offset counts from the start of a view, unless the pointer is to another part of the
+  // storage.
+  const bool is_beside_view =
+      is_partial_view(*pointer.buffer) && !subscripts_of(*pointer.buffer->tensor, pointer.address);
+  const std::string buffer = is_beside_view ? named(*pointer.buffer) : describe(*pointer.buffer);
   if (pointer.target == Target::kEndOfLive)
     return fmt::format("{}, the end of {}", address, buffer);
-  const uint64_t offset = pointer.address - pointer.buffer->address;
+  const uint64_t offset =
+      pointer.address - (is_beside_view ? pointer.buffer->address : shown_address(*pointer.buffer));
   const char* state = pointer.target == Target::kFreed         ? ", freed"
                       : pointer.target == Target::kOtherDevice ? ", no access from this device"
                                                                : "";

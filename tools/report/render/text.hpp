@@ -1,7 +1,7 @@
 // The report for people: the verdict first, then their own lines, then the next step.
 #pragma once
 
-#include "tools/report/diagnose/finding.hpp"
+#include "tools/report/render/folding.hpp"
 #include "tools/report/render/page.hpp"
 
 namespace cudaguard::report {
@@ -14,8 +14,9 @@ enum class Detail {
 
 std::string render_text(const Report& report, Detail detail, bool colour);
 
-/// The parts of the normal report: one of its findings, and all that follows the last one.
-Page page_of_finding(const Finding& finding, const Report& report);
+/// The parts of the normal report: one of its findings without the operations before it, and all
+/// that follows the last one.
+Page page_of_finding(const SameFindings& same, const Report& report);
 Page page_of_summary(const Report& report);
 
 }  // namespace cudaguard::report

@@ -13,6 +13,7 @@ namespace {
 constexpr size_t kLongestMangledName = 16384;
 constexpr size_t kLongestName = 1U << 20;
 constexpr size_t kShortType = 32;
+constexpr size_t kLongestShortType = 64;
 constexpr std::string_view kAnonymous = "(anonymous namespace)::";
 
 /// Thrust and CUB put a namespace such as CUB_300001_SM_750 into all their names.
@@ -82,7 +83,21 @@ std::string short_function_name(std::string_view function) {
 }
 
 std::string short_type_name(std::string_view type) {
-  return type.size() <= kShortType ? std::string(type) : without_template_arguments(type);
+  if (type.size() <= kShortType && type.find("{lambda(") == std::string_view::npos)
+    return std::string(type);
+  std::string name = without_template_arguments(type);
+  if (const size_t lambda = name.find("::{lambda("); lambda != std::string::npos) {
+    const std::string function = name.substr(0, std::min(name.find('('), lambda));
+    name = "lambda in " + function.substr(function.rfind(':') + 1);
+  }
+  return abridged(name, kLongestShortType);
+}
+
+std::string abridged(std::string_view name, size_t most) {
+  constexpr std::string_view kGap = "...";
+  if (name.size() <= most) return std::string(name);
+  const size_t half = (most - kGap.size()) / 2;
+  return std::string(name.substr(0, half)).append(kGap).append(name.substr(name.size() - half));
 }
 
 }  // namespace cudaguard::report

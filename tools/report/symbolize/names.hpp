@@ -12,7 +12,11 @@ std::string demangle(const std::string& name);
 /// "void ns::f<int, g<float>>(int*)" becomes "ns::f<...>".
 std::string short_function_name(std::string_view function);
 
-/// "ns::T<int, float> const*" becomes "ns::T<...> const*", unless it is short anyway.
+/// "ns::T<int, float> const*" becomes "ns::T<...> const*", unless it is short anyway. A closure's
+/// type becomes "lambda in f<...>".
 std::string short_type_name(std::string_view type);
+
+/// Leaves out the middle of a name of more than `most` bytes.
+std::string abridged(std::string_view name, size_t most);
 
 }  // namespace cudaguard::report

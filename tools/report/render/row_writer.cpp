@@ -1,0 +1,147 @@
+#include "tools/report/render/row_writer.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <utility>
+
+#include "tools/report/diagnose/wording.hpp"
+#include "tools/report/render/argument_rows.hpp"
+#include "tools/report/render/frames.hpp"
+#include "tools/report/render/operation_words.hpp"
+
+namespace cudaguard::report {
+namespace {
+
+constexpr size_t kAll = ~size_t{0};
+
+bool have_one_caller(const Stack& a, const Stack& b) {
+  const Stack own_a = own_frames(a);
+  const Stack own_b = own_frames(b);
+  return own_a.size() > 1 && own_b.size() > 1 && !own_b[0].is_python &&
+         short_place(own_a[1]) == short_place(own_b[1]);
+}
+
+}  // namespace
+
+RowWriter::RowWriter(Detail detail, bool colour)
+    : detail_(detail),
+      verbose_(detail == Detail::kVerbose),
+      limits_(verbose_                    ? Limits{kAll, kAll, kAll}
+              : detail == Detail::kNormal ? Limits{4, 12, 8}
+                                          : Limits{2, 6, 3}),
+      page_(colour, verbose_) {}
+
+void RowWriter::stack(std::string_view label, const Stack& frames, const std::string& kernel,
+                      size_t most, Source first) {
+  const Stack shown = verbose_ ? frames : own_frames(frames, kernel);
+  if (shown.empty())
+    page_.row(label, frames.empty() ? "unknown" : "inside a library; --verbose shows where");
+  for (size_t i = 0; i < std::min(shown.size(), verbose_ ? kAll : most); ++i) {
+    const std::string_view own_label = i == 0 ? label : "  from";
+    if (verbose_ || (i == 0 && first == Source::kWhole)) {
+      page_.row(own_label, verbose_ ? full_place(shown[i]) : place_with_source(shown[i]));
+    } else {
+      page_.brief_row(own_label, place_with_source(shown[i]));
+    }
+    if (i > 0 || verbose_ || most == 1) continue;
+    for (const Frame& inner : frames_within(frames, kernel))
+      page_.brief_row("  inside", place_with_source(inner));
+  }
+}
+
+void RowWriter::stack_or_forward(std::string_view label, const Stack& frames, const Stack& forward,
+                                 const std::string& kernel, size_t most, Source first) {
+  if (forward.empty() || verbose_ || !own_frames(frames, kernel).empty()) {
+    stack(label, frames, kernel, most, first);
+  } else {
+    const std::string node = autograd_node(frames);
+    page_.row(label, "the backward pass" + (node.empty() ? "" : ", in " + node));
+  }
+  if (!forward.empty()) stack("forward line", forward, "", most, first);
+}
+
+std::string RowWriter::place_of(const Stack& frames, const std::string& kernel) {
+  const Stack own = own_frames(frames, kernel);
+  return own.empty() ? "" : " at " + short_place(own[0]);
+}
+
+std::string RowWriter::place_of(const Operation& operation) {
+  const std::string own = place_of(operation.stack, operation.name);
+  const Stack forward = own.empty() ? own_frames(operation.forward_stack) : Stack();
+  return forward.empty() ? own : " in the backward pass of " + short_place(forward[0]);
+}
+
+void RowWriter::operation(const Operation& operation, bool with_arguments) {
+  const bool is_launch = operation.is_kernel() || operation.is_graph();
+  stack_or_forward(operation.is_node() ? "captured at"
+                   : is_launch         ? "launched at"
+                                       : "called at",
+                   operation.stack, operation.forward_stack, operation.name, limits_.frames,
+                   Source::kWhole);
+  if (!operation.updated_at.empty()) stack("updated at", operation.updated_at, "", limits_.frames);
+  if (!operation.graph_stack.empty())
+    stack("replayed at", operation.graph_stack, "", limits_.frames);
+  if (!with_arguments) return;
+  if (operation.is_kernel()) page_.row("shape", shape(operation));
+  if (operation.arguments)
+    write_arguments(page_, *operation.arguments, limits_.argument_rows, verbose_);
+}
+
+void RowWriter::value(const Value& value) {
+  buffer(value.noun, value.buffer, limits_.frames);
+  if (value.never_written) page_.row("written by", "nothing that was seen");
+  if (!value.written_by) return;
+  Operation writer = *value.written_by;
+  writer.record.state = log::OperationState::kFinished;
+  page_.row("written by", (value.writer_is_certain ? "" : "probably ") + brief(writer, verbose_));
+  stack_or_forward("  at", writer.stack, writer.forward_stack, writer.name, 1);
+}
+
+void RowWriter::buffer(std::string_view label, const Buffer& buffer, size_t frames) {
+  if (!buffer.record) return;
+  page_.row(label, fmt::format("{} at {:#x}", describe(buffer), shown_address(buffer)));
+  stack_or_forward(
+      buffer.record->kind == log::BufferKind::kGlobal ? "looked up at" : "allocated at",
+      buffer.allocated_at, buffer.forward_stack, "", frames);
+  if (buffer.record->freed == 0) return;
+  // The report at a fault has one screen, and no room to say the same twice.
+  const bool repeats =
+      detail_ == Detail::kAtFault && have_one_caller(buffer.allocated_at, buffer.freed_at);
+  stack("freed at", buffer.freed_at, "", repeats ? 1 : frames);
+}
+
+void RowWriter::operations(std::string_view label, std::span<const Operation> all) {
+  const size_t count = std::min(all.size(), limits_.operations);
+  for (const Operation& operation : all.last(count)) {
+    page_.row(std::exchange(label, ""), brief(operation, verbose_) + place_of(operation));
+  }
+}
+
+void RowWriter::running(std::span<const Running> streams) {
+  for (const Running& one : streams) {
+    const std::string time = one.seconds ? ", for " + in_seconds(*one.seconds) : "";
+    const std::string queue =
+        one.unfinished > 1
+            ? fmt::format(", with {} behind it", counted(one.unfinished - 1, "launch"))
+            : "";
+    Operation oldest = one.oldest;
+    oldest.record.state = log::OperationState::kFinished;
+    page_.row(one.seconds ? "still running" : "not seen to end",
+              brief(oldest, verbose_) + place_of(oldest));
+    page_.row("  on", stream_label(oldest.record) + time + queue);
+  }
+}
+
+void RowWriter::culprit(const Access& access, const ProcessLog& process) {
+  const Culprit& who = *access.culprit;
+  const std::string threads =
+      fmt::format("block [{}], thread [{}]", fmt::join(who.block, ","), fmt::join(who.thread, ","));
+  const char* label = access.writes ? "written at" : "read at";
+  if (who.line == 0) return page_.row(label, threads + "; the PTX has no line for it");
+  const Frame frame = frame_in_kernel(who, process);
+  page_.row(label, verbose_ ? full_place(frame) : place_with_source(frame));
+  page_.row("  in", threads);
+}
+
+}  // namespace cudaguard::report
