@@ -77,6 +77,22 @@ __global__ void put_at(char* out, long at) { out[at] = 1; }
 
 SCENARIO(far_in_a_piece_of_an_arena) { put_at<<<1, 1>>>(on_device<char>(3L << 30) + 4096, kFar); }
 
+SCENARIO(workspace_freed_again_after_the_capture) {
+  cudaStream_t stream;
+  cudaGraph_t graph;
+  cudaGraphExec_t executable;
+  char* workspace = nullptr;
+  OK(cudaMalloc(&workspace, 4 * kPage));  // @captured_workspace
+  OK(cudaStreamCreate(&stream));
+  OK(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
+  put_at<<<1, 1, 0, stream>>>(workspace, 0);
+  OK(cudaStreamEndCapture(stream, &graph));
+  OK(cudaGraphInstantiate(&executable, graph));
+  OK(cudaFree(workspace));
+  OK(cudaFree(on_device<char>(4 * kPage)));
+  cudaGraphLaunch(executable, stream);
+}
+
 // Pointers in device memory.
 
 struct Matrix {
@@ -158,6 +174,18 @@ SCENARIO(beyond_both_ends) {
   on_device(1024);
   int* out = on_device(10);
   both_ends<<<1, 1>>>(out, 10);
+}
+
+__global__ void stray_and_own(int* first, long far, int* second, int size) {
+  first[far] = 1;
+  __threadfence();
+  second[size] = 2;  // @own
+}
+
+SCENARIO(two_overruns_into_one_redzone) {
+  int* first = on_device(10);
+  int* second = on_device(20);
+  stray_and_own<<<1, 1>>>(first, second - first + 20, second, 20);
 }
 
 // Memory on the chip.

@@ -54,6 +54,13 @@ def test_the_size_of_an_arena_is_no_hint(scenario):
     assert "2^31" not in finding["summary"]
 
 
+@pytest.mark.parametrize("options", ["replay=on", "replay=off"])
+def test_a_nodes_freed_buffer_is_the_one_that_was_captured(options):
+    finding = finding_of("workspace_freed_again_after_the_capture", options)
+    assert finding["kind"] == "use-after-free"
+    assert passes(finding["buffer"]["allocated_at"], "captured_workspace")
+
+
 @pytest.mark.parametrize(
     ("scenario", "kind"),
     [
@@ -149,6 +156,12 @@ def test_a_redzone_is_explained_by_the_write_that_hit_it():
     finding = finding_of("beyond_both_ends")
     assert finding["access"]["offset"] == 40
     assert is_at(finding, "behind")
+
+
+def test_of_two_writes_into_a_redzone_its_owners_explains_it():
+    finding = finding_of("two_overruns_into_one_redzone")
+    assert (finding["buffer"]["size"], finding["access"]["offset"]) == (80, 80)
+    assert is_at(finding, "own")
 
 
 @pytest.mark.parametrize(

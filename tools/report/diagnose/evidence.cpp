@@ -25,6 +25,13 @@ bool was_live(const BufferRecord& buffer, Evidence::Moment at) {
   return buffer.allocated < time_for(buffer, at) && !was_freed(buffer, at);
 }
 
+/// A graph's node means the buffer that was there at its capture, whatever came and went since.
+auto rank_of_freed(Evidence::Moment at) {
+  return [&at](const BufferRecord& buffer) {
+    return std::pair(at.node != 0 && buffer.allocated < at.captured, buffer.freed);
+  };
+}
+
 bool is_tensor(const BufferRecord& buffer) { return buffer.kind == log::BufferKind::kTensor; }
 
 std::string host_area(const HostRange& range) {
@@ -57,13 +64,13 @@ const BufferRecord* Evidence::freed_tensor_in(const BufferRecord& segment, uint6
            b.allocated > segment.allocated &&
            ((b.flags & log::kMadeInCapture) == 0 || was_freed(segment, at));
   };
-  return is_tensor(segment) ? nullptr : best(accept, [](const BufferRecord& b) { return b.freed; });
+  return is_tensor(segment) ? nullptr : best(accept, rank_of_freed(at));
 }
 
 const BufferRecord* Evidence::freed_at(uint64_t address, Moment at) const {
   const BufferRecord* last =
       best([&](const BufferRecord& b) { return was_freed(b, at) && b.contains(address); },
-           [](const BufferRecord& b) { return b.freed; });
+           rank_of_freed(at));
   const BufferRecord* tensor = last ? freed_tensor_in(*last, address, at) : nullptr;
   return tensor ? tensor : last;
 }

@@ -29,7 +29,8 @@ class Evidence {
 
   /// A tensor, or else the driver's buffer.
   const log::BufferRecord* live_at(uint64_t address, Moment at) const;
-  /// The last one to be freed, or the last tensor that it held there.
+  /// The last one to be freed, or the last tensor that it held there. For a graph's node, the
+  /// last of those from before its capture.
   const log::BufferRecord* freed_at(uint64_t address, Moment at) const;
   /// The nearest live buffers that lie wholly below and above an address.
   const log::BufferRecord* live_below(uint64_t address, Moment at) const;

@@ -181,6 +181,10 @@ Incident as_seen_by_node(const Evidence& evidence, const log::OperationRecord& n
     buffer.freed =
         is_owner_of(buffer.address) && is_owner_of(buffer.end() - 1) ? 0 : buffer.allocated;
   }
+  // What came and went at an address since the capture is not what the node means.
+  std::erase_if(incident.buffers, [&](const log::BufferRecord& one) {
+    return one.allocated > node.captured && one.freed != 0 && one.freed < node.sequence;
+  });
   return incident;
 }
 
