@@ -57,8 +57,7 @@ torch-env:
 	$(build)
 
 test-torch: torch-env test-build
-	@scripts/python-env $(BUILD) wheel-env
-	@scripts/python-env $(BUILD) pythons
+	@for name in wheel-env pythons trainer-env; do scripts/python-env $(BUILD) $$name || exit; done
 	$(pytest) tests/torch
 
 wheel:

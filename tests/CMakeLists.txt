@@ -36,6 +36,9 @@ test_program(bad_calls bad_calls ${usual})
 test_program(bad_calls_per_thread bad_calls ${usual} --default-stream per-thread)
 test_program(own_headers own_headers ${usual}
   -isystem ${CUDA_ROOT}/targets/${CMAKE_SYSTEM_PROCESSOR}-linux/include)
+test_program(by_capability by_capability ${usual} -gencode arch=compute_80,code=compute_80
+  -gencode arch=compute_90,code=compute_90)
+test_program(one_launch_asan one_launch ${usual} -Xcompiler -fsanitize=address)
 test_program(one_launch one_launch ${usual})
 test_program(one_launch_static one_launch -cudart static)
 test_program(one_launch_without_ptx one_launch ${usual} -gencode arch=compute_80,code=sm_80)
@@ -62,6 +65,14 @@ add_dependencies(test_programs demos)
 add_library(unknown_torch SHARED programs/unknown_torch.cpp)
 set_target_properties(unknown_torch PROPERTIES OUTPUT_NAME torch_cuda
   LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/unknown_torch)
+
+function(test_plugin name frame_size)
+  add_library(plugin_${name} MODULE programs/plugin.cpp)
+  target_compile_definitions(plugin_${name} PRIVATE FRAME_SIZE=${frame_size})
+  set_target_properties(plugin_${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/programs)
+endfunction()
+test_plugin(large 1000000)
+test_plugin(small 1000)
 
 if(CUDA_12_PACKAGES)
   add_executable(runtime_12 programs/runtime_12.cpp)

@@ -202,8 +202,9 @@ enum class BufferKind : uint16_t {
 
 enum BufferFlag : uint16_t {
   kFreedWithContext = 1U << 0,
-  kRoundedSize = 1U << 1,    ///< The size that was asked for is not known.
-  kMadeInCapture = 1U << 2,  ///< A graph goes on using such a tensor after its free.
+  kRoundedSize = 1U << 1,  ///< The size that was asked for is not known.
+  /// Or in a graph's private pool. A graph goes on using such a tensor after its free.
+  kMadeInCapture = 1U << 2,
 };
 
 struct BufferRecord {

@@ -2,6 +2,8 @@
 // a gap here, so that "no findings" can be told from "not looked at".
 #pragma once
 
+#include <algorithm>
+#include <functional>
 #include <string_view>
 #include <vector>
 
@@ -98,6 +100,11 @@ struct TallyRecord {
 
   uint64_t& operator[](Gap gap) { return gaps[static_cast<size_t>(gap)]; }
   uint64_t operator[](Gap gap) const { return gaps[static_cast<size_t>(gap)]; }
+  void operator+=(const TallyRecord& other) {
+    launches += other.launches;
+    checked_in_full += other.checked_in_full;
+    std::ranges::transform(gaps, other.gaps, gaps.begin(), std::plus());
+  }
 };
 
 /// A line for each kind of gap that has happened, such as "3 launches of a graph, whose ...".

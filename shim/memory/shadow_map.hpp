@@ -37,7 +37,7 @@ class ShadowMap {
     bool is_exported = false;          ///< Another process may write to it.
     /// A kernel has been seen to read indices from it, whatever type later kernels give it.
     bool holds_indices = false;
-    bool is_graphs_pool = false;  ///< A graph uses a tensor that was cut from it in the capture.
+    bool is_graphs_pool = false;  ///< It belongs to a private pool of PyTorch's.
     bool is_in_graph = false;     ///< A node of some graph has had it as an argument.
     uint64_t padding = 0;         ///< The bytes behind it that the shim asked for.
     std::shared_ptr<Zone> zone;   ///< May be null.

@@ -4,17 +4,14 @@
 
 #include "shim/guard/gate.hpp"
 #include "shim/guard/import_patch.hpp"
+#include "shim/torch/allocator_slots.hpp"
+#include "shim/torch/private_pools.hpp"
 
 namespace cudaguard::torch {
 namespace {
 
 constexpr const char* kAllocator = "_ZN3c104cuda20CUDACachingAllocator9allocatorE";
 constexpr const char* kReport = "_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE";
-constexpr const char* kSiblingTable =
-    "_ZTVN5torch4cuda22CUDAPluggableAllocator22CUDAPluggableAllocatorE";
-constexpr const char* kSiblingAllocate =
-    "_ZN5torch4cuda22CUDAPluggableAllocator22CUDAPluggableAllocator8allocateEm";
-
 constexpr const char* kReportShortage = "_ZN3c1027reportOutOfMemoryToProfilerElmmNS_6DeviceE";
 
 struct Device {
@@ -56,14 +53,18 @@ void add_tensor(uint64_t address, uint64_t block_size, int32_t device) {
                    .device = device,
                    .kind = log::BufferKind::kTensor,
                    .flags = is_exact ? uint16_t{0} : uint16_t{log::kRoundedSize}};
-  if (the_recorder->open_captures > 0) tensor.record.flags |= log::kMadeInCapture;
+  ShadowMap& segments = the_recorder->buffers();
+  if (allocates_to_private_pool()) segments.mark(address, &ShadowMap::Buffer::is_graphs_pool);
+  const ShadowMap::Ref segment = segments.live_at(address);
+  const bool is_for_graph = the_recorder->open_captures > 0 || (segment && segment->is_graphs_pool);
+  if (is_for_graph) tensor.record.flags |= log::kMadeInCapture;
   if (is_exact) blocks_are_reported = true;
-  if (is_exact && wants_redzones && asked < block_size && the_recorder->open_captures == 0) {
+  if (is_exact && wants_redzones && asked < block_size && !is_for_graph) {
     tensor.padding = std::min(block_size - asked, kLargestRedzone);
     tensor.zone = std::make_shared<Zone>(tensor.record.end(), tensor.padding);
   }
   tensor.uses = the_recorder->new_uses();
-  the_recorder->buffers().mark(address, &ShadowMap::Buffer::is_segment);
+  if (segment && !segment->is_segment) segments.mark(address, &ShadowMap::Buffer::is_segment);
   the_recorder->tensors().add(tensor);
 }
 
@@ -96,7 +97,8 @@ void free_tensor(uint64_t address) {
   size_asked_for = size;
   through_gate([&] {
     allocation_listener();
-    if (wants_redzones && blocks_are_reported && the_recorder->open_captures == 0)
+    if (wants_redzones && blocks_are_reported && the_recorder->open_captures == 0 &&
+        !allocates_to_private_pool())
       size = size_with_redzone(size);
   });
   return size;
@@ -128,17 +130,9 @@ DataPointer allocate(void* allocator, size_t size) {
   return own_allocate(allocator, allocation_begins(size));
 }
 
-/// The allocator's class is hidden, but a sibling exports both its table and its `allocate`. So the
-/// slot is read from this very build.
 void** find_allocate_slot(const Library& library, void* allocator) {
-  constexpr size_t kTableHeader = 2;
-  constexpr size_t kSlotsSearched = 8;
-  void** sibling = library.symbol<void*>(kSiblingTable);
-  void* wanted = library.symbol<void>(kSiblingAllocate);
-  for (size_t slot = 0; allocator && sibling && wanted && slot < kSlotsSearched; ++slot) {
-    if (sibling[kTableHeader + slot] == wanted) return *static_cast<void***>(allocator) + slot;
-  }
-  // The oldest releases hide the sibling too. There it comes behind the two destructors.
+  if (void** slot = find_allocator_slot(library, allocator, "8allocateEm")) return slot;
+  // The oldest releases export nothing to go by. There it comes behind the two destructors.
   return allocator && library.minor >= 4 && library.minor <= 6
              ? *static_cast<void***>(allocator) + 2
              : nullptr;
@@ -166,6 +160,11 @@ void hook_allocator(const Library& library, Recorder& recorder, const Options& o
   wants_redzones = options.redzones && sees_shortages;
   if (options.redzones && !sees_shortages)
     recorder.warn("the tensors of " + library.label() + " get no redzones");
+  if (!hook_private_pools(library, *allocator)) {
+    recorder.note("the private pools of " + library.label() +
+                  " cannot be followed, so the inputs of torch.compile(mode=\"reduce-overhead\") "
+                  "may seem freed");
+  }
   void** slot = find_allocate_slot(library, *allocator);
   if (slot) own_allocate = reinterpret_cast<Allocate*>(*slot);
   if (!slot || !patch_pointer(slot, reinterpret_cast<void*>(&allocate))) {

@@ -358,7 +358,7 @@ SCENARIO(prints_a_missing_instruction) {
   performance_event<<<1, 1>>>(0);
   finish();
   performance_event<<<1, 1>>>(1);
-  EXPECT_EQ(cudaDeviceSynchronize(), cudaErrorIllegalInstruction);
+  EXPECT_EQ(cudaDeviceSynchronize(), cudaErrorUnknown);
 }
 
 int main(int argc, char** argv) { return run_scenario(argc, argv); }

@@ -72,6 +72,11 @@ SCENARIO(deep_structs) {
   cudaDeviceSynchronize();
 }
 
+SCENARIO(host_pointer) {
+  add<<<1, 1>>>(new int);  // @troubled_host_pointer
+  cudaDeviceSynchronize();
+}
+
 SCENARIO(hold) {
   std::puts("holding");
   std::fflush(stdout);
@@ -121,6 +126,54 @@ SCENARIO(any_file_size) { limit_files_to(RLIM_INFINITY); }
 
 SCENARIO(close_others) {
   for (int descriptor = 3; descriptor < 64; ++descriptor) close(descriptor);
+}
+
+SCENARIO(use_up_descriptors) {
+  const rlimit limit{64, 64};
+  OK(setrlimit(RLIMIT_NOFILE, &limit));
+  while (open("/dev/null", O_RDONLY) >= 0) {
+  }
+}
+
+// The process's identity.
+
+SCENARIO(clear_environment) { clearenv(); }
+SCENARIO(become_nobody) { OK(setuid(65534)); }
+
+// Ways to end.
+
+SCENARIO(launch) {
+  int* word = nullptr;
+  OK(cudaMalloc(&word, sizeof(int)));
+  add<<<1, 1>>>(word);
+  finish();
+}
+
+__global__ void read_next(int* out, const int* in) { *out = in[1]; }
+
+SCENARIO(silent_read) {
+  int* words[2];
+  for (int*& word : words) OK(cudaMalloc(&word, sizeof(int)));
+  read_next<<<1, 1>>>(words[0], words[1]);
+  finish();
+}
+
+SCENARIO(give_up) { std::abort(); }
+SCENARIO(leave_at_once) { _exit(0); }
+SCENARIO(leave_quickly) { std::quick_exit(0); }
+SCENARIO(fail_at_once) { _exit(5); }
+SCENARIO(end_main_thread) { pthread_exit(nullptr); }
+
+SCENARIO(exit_in_a_handler) {
+  int* word = nullptr;
+  OK(cudaMalloc(&word, sizeof(int)));
+  add<<<1, 1>>>(word);
+  std::signal(SIGALRM, [](int) { std::exit(0); });
+  ualarm(3000, 0);
+  while (true) {
+    add<<<1, 1>>>(word);
+    cudaDeviceSynchronize();
+  }
 }
 
 // Descriptor 2.

@@ -9,7 +9,7 @@ from pathlib import Path
 from support import REPORT, TESTS, report_of, run
 
 LOGS = TESTS / "logs"
-TYPES_OF_FORMAT_1 = 24
+TYPES_OF_FORMAT_1 = 25
 
 
 def unpacked(name):
@@ -109,6 +109,14 @@ def test_a_rank_in_a_test():
     process, (finding,) = report["processes"][0], report["findings"]
     assert (process["rank"], process["host"]) == (1, "node1")
     assert (finding["kind"], finding["test"]) == ("null-pointer", "test_app.py::test_it (call)")
+
+
+def test_its_tally_or_the_lack_of_one():
+    process = report_of(unpacked("tally"))["processes"][0]
+    assert (process["launches"], process["checked_in_full"]) == (12, 5)
+    assert process["gaps"] == {"refused": 1, "graph": 3, "too_many_buffers": 1, "no_redzone": 2}
+    older = report_of(unpacked("overrun"))["processes"][0]
+    assert (older["checked_in_full"], older["gaps"]) == (None, None)
 
 
 def test_its_own_suppressions():

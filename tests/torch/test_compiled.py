@@ -49,3 +49,10 @@ def test_a_bad_index_under_torch_compile(compiled):
     assert (result.finding["kind"], result.finding["certainty"]) == ("device-assert", "replayed")
     assert (value["buffer"]["tensor"]["name"], value["element"], value["value"]) == ("ids", 2, 10)
     assert "table[ids]" in row(result.stderr, "launched at")
+
+
+def test_the_freed_inputs_that_reduce_overhead_goes_on_using_are_no_finding(compiled):
+    result = compiled("reduced_overhead", options="audit=on")
+    assert (result.status, result.report["findings"]) == (0, []), result.stderr
+    assert [note for note in result.report["notes"] if note["buffer"]] == []
+    assert result.report["processes"][0]["gaps"]["graph"] >= 4

@@ -2,7 +2,9 @@
 
 #include <thread>
 
+#include "shim/log/dictionary.hpp"
 #include "tests/unit/scratch.hpp"
+#include "tools/report/diagnose/diagnose.hpp"
 
 namespace cudaguard::log {
 namespace {
@@ -59,6 +61,54 @@ TEST(Log, IsBoundedAndKeepsRoomForAFinding) {
   EXPECT_TRUE(read.has(kFull));
   EXPECT_LE(read.header.file_size, kLargestFile);
   EXPECT_GT(read.buffers.size(), 500'000);
+}
+
+TEST(Log, AFatalErrorHasRoomWhenAllElseHasNone) {
+  ScratchLog log;
+  log.writer.begin_tally(nullptr);
+  const std::string large(50'000, 'x');
+  while (log.writer.append_values(RecordView::of(NoteRecord{}, large))) {
+  }
+  while (log.writer.add_buffer({.size = 1})) {
+  }
+  while (add_note(log, large, Priority::kEssential)) {
+  }
+  for (int i = 0; i < 20; ++i) EXPECT_NE(add_note(log, large, Priority::kFatal), nullptr);
+  EXPECT_EQ(log.read().tally.value_or(TallyRecord{})[Gap::kLostRecord], 2);
+}
+
+TEST(Log, AFindingThatHadNoRoomIsStillAFinding) {
+  ScratchLog log;
+  log.writer.begin_tally(nullptr);
+  log.writer.count(Gap::kLostFinding, 3);
+  const std::array logs = {log.read()};
+  const report::Report report = report::diagnose(logs, {});
+  ASSERT_EQ(report.findings.size(), 1);
+  EXPECT_EQ(report.findings[0].incident.count, 3);
+}
+
+TEST(Dictionary, KeepsWhatIsRecentOrHeldForAFindingAndCountsTheRest) {
+  ScratchLog log;
+  log.writer.begin_tally(nullptr);
+  Dictionary dictionary(log.writer);
+  const std::string frames(2048, 'f');
+  uint32_t count = 0;
+  const auto add = [&] {
+    const StackRecord stack{StackId{++count}};
+    return dictionary.add(stack.id, RecordView::of(stack, frames));
+  };
+  Dictionary::Hold hold;
+  while (!hold) hold = add();
+  const StackId held{count};
+  const StackId old{count + 1};
+  while (dictionary.generation() < 2) add();
+  const StackId recent{count};
+  const OperationRecord launch{.stack = held, .graph_stack = old, .updated_at = recent};
+  dictionary.write_for(RecordView::of(launch), 0);
+  const report::ProcessLog read = log.read();
+  EXPECT_TRUE(read.stacks.contains(held) && read.stacks.contains(recent));
+  EXPECT_FALSE(read.stacks.contains(old));
+  EXPECT_EQ(read.tally.value_or(TallyRecord{})[Gap::kLostStack], 1);
 }
 
 TEST(Log, ACutAtAnyByteGivesTheRecordsBeforeIt) {

@@ -26,16 +26,6 @@ uint64_t total(const RunNews& news, uint32_t RunSlot::*counter) {
   return sum;
 }
 
-log::TallyRecord total_tally(const RunNews& news) {
-  log::TallyRecord sum{};
-  for (const RunSlot& slot : news.slots) {
-    sum.launches += slot.tally.launches;
-    sum.checked_in_full += slot.tally.checked_in_full;
-    std::ranges::transform(sum.gaps, slot.tally.gaps, sum.gaps.begin(), std::plus());
-  }
-  return sum;
-}
-
 /// Indented, and broken at spaces.
 std::string paragraph(const std::string& text) {
   std::string lines = " ";
@@ -117,7 +107,8 @@ bool is_clean(const RunNews& news) {
 }
 
 std::string summary_of(const RunNews& news) {
-  const log::TallyRecord tally = total_tally(news);
+  log::TallyRecord tally{};
+  for (const RunSlot& slot : news.slots) tally += slot.tally;
   std::string text = "cudaguard summary: " + headline(news, tally) + '\n';
   for (const std::string& gap : log::gaps_in_words(tally, false)) text += paragraph(gap);
   const auto tell_of = [&](uint64_t processes, const char* what) {

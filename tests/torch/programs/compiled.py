@@ -44,5 +44,15 @@ def bad_index():
         look_up(table, ids).cpu()
 
 
+def reduced_overhead():
+    step = torch.compile(lambda x, weights: (x + weights).relu(), mode="reduce-overhead")
+    for size in (300, 300_000):
+        weights = torch.ones(size, dtype=torch.int32).cuda()
+        for value in range(4):
+            torch.compiler.cudagraph_mark_step_begin()
+            result = step(torch.full((size,), value, dtype=torch.int32).cuda(), weights)
+            assert (result * 2)[0].item() == 2 * (value + 1)
+
+
 if __name__ == "__main__":
     globals()[sys.argv[1]]()

@@ -139,8 +139,16 @@ replay::Replay replay_damage(const Evidence& evidence, const BufferRecord& owner
   return std::move(own.findings.met_goal ? own : any);
 }
 
+bool is_beside_other_damage(const Finding& finding) {
+  return (finding.incident.flags & log::kBesideOtherDamage) != 0;
+}
+
 void let_replay_decide(const Evidence& evidence, const BufferRecord& owner, Finding& finding) {
   const replay::Replay replay = replay_damage(evidence, owner, finding);
+  if (!replay.findings.met_goal && is_beside_other_damage(finding)) {
+    finding.certainty = Certainty::kSuspected;
+    finding.summary += ". This launch also overran another buffer, and that may have reached here";
+  }
   if (!replay.findings.met_goal) return;
   const bool was_observed = finding.certainty == Certainty::kObserved;
   const uint64_t observed = finding.buffer->address;
@@ -177,7 +185,7 @@ bool diagnose_damage(const Evidence& evidence, Finding& finding) {
     finding.next_step = "keep the buffer until its last use, or renew the pointer.";
     if (!argument_for(finding, *owner)) finding.certainty = Certainty::kSuspected;
   }
-  if (finding.operation && incident.record.flags != 0) {
+  if (finding.operation && (incident.record.flags & log::kMoreInFlight) != 0) {
     finding.certainty = Certainty::kSuspected;
     finding.candidates = {*finding.operation};
     finding.summary += ". Other launches were in flight too";
@@ -194,6 +202,13 @@ bool diagnose_damage(const Evidence& evidence, Finding& finding) {
   finding.noticed_by = evidence.symbol(incident.record.noticed_by).name;
   finding.noticed_at = evidence.stack(incident.record.noticed_at);
   return true;
+}
+
+bool repeats_other_damage(const Incident& incident, const Finding& finding) {
+  return is_beside_other_damage(finding) && finding.certainty == Certainty::kReplayed &&
+         incident.damage && finding.buffer && finding.buffer->record &&
+         finding.buffer->record->address < incident.damage->first &&
+         finding.buffer->record->allocated != incident.damage->buffer;
 }
 
 bool diagnose_leak(const Evidence& evidence, Finding& finding) {

@@ -103,7 +103,8 @@ Report diagnose(std::span<const ProcessLog> logs, Settings settings) {
       evidence.replayer = &replayer;
       evidence.fault_addresses = settings.fault_addresses;
       if (!is_note(incident.record.cause)) {
-        report.findings.push_back(judge(evidence));
+        Finding finding = judge(evidence);
+        if (!repeats_other_damage(incident, finding)) report.findings.push_back(std::move(finding));
       } else if (std::optional<Note> note = describe_hazard(evidence)) {
         report.notes.push_back(*std::move(note));
       }

@@ -44,6 +44,7 @@ class Evidence {
   /// Without its arguments.
   Operation describe(const log::Operation& operation) const;
   Operation describe_with_arguments(const log::Operation& operation) const;
+  std::string path_of(log::ModuleId module) const { return symbolizer_.path_of(process, module); }
   Stack stack(log::StackId id) const { return symbolizer_.stack(process, id); }
   Symbol symbol(log::SymbolId id) const;
 

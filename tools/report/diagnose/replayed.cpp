@@ -158,12 +158,9 @@ void explain_misalignment(const Violation& violation, Finding& finding) {
 }
 
 /// The file whose age tells whether the kernel's source is still as it was compiled.
-std::string module_of(const ProcessLog& process, const Operation& launch) {
-  const auto code = process.codes.find(launch.record.code);
-  if (code != process.codes.end()) {
-    const auto module = process.modules.find(code->second.place.module());
-    return module == process.modules.end() ? "" : module->second.path;
-  }
+std::string module_of(const Evidence& evidence, const Operation& launch) {
+  const auto code = evidence.process.codes.find(launch.record.code);
+  if (code != evidence.process.codes.end()) return evidence.path_of(code->second.place.module());
   // The loading was not seen. nvcc puts a stub of the kernel's name into the same file.
   const auto stub = std::ranges::find(launch.stack, launch.name, &Frame::function);
   return stub == launch.stack.end() ? "" : stub->module;
@@ -245,7 +242,7 @@ void adopt_violation(const Evidence& evidence, const replay::Replay& replay, Fin
       Access{violation.writes, violation.size, std::nullopt, space,
              Culprit{coordinates(violation.block), coordinates(violation.thread),
                      std::string(replay.scene->kernel->module->file(violation.instruction->file)),
-                     violation.instruction->line, module_of(evidence.process, *finding.operation)}};
+                     violation.instruction->line, module_of(evidence, *finding.operation)}};
   adopt_origin(evidence, replay, finding);
   if (violation.kind == Violation::kMisaligned) {
     explain_misalignment(violation, finding);

@@ -9,12 +9,6 @@ namespace cudaguard::report {
 
 using log::BufferKind;
 
-std::string grouped(uint64_t number) {
-  std::string digits = std::to_string(number);
-  for (size_t end = digits.size(); end > 3; end -= 3) digits.insert(end - 3, ",");
-  return digits;
-}
-
 std::string print(const Number& number, log::Scalar type) {
   const double* real = std::get_if<double>(&number);
   if (real && std::isnan(*real)) return "nan";
@@ -22,24 +16,10 @@ std::string print(const Number& number, log::Scalar type) {
   return std::visit([](auto value) { return fmt::format("{}", value); }, number);
 }
 
-std::string counted(uint64_t count, std::string_view noun) {
-  if (count == 1) return fmt::format("1 {}", noun);
-  return fmt::format("{} {}{}", grouped(count), noun,
-                     noun.ends_with('h') || noun.ends_with('s') ? "es" : "s");
-}
-
 std::string ordinal(uint64_t number) {
   constexpr std::array kEndings = {"th", "st", "nd", "rd"};
   const bool is_teen = number % 100 / 10 == 1;
   return std::to_string(number) + kEndings[is_teen || number % 10 > 3 ? 0 : number % 10];
-}
-
-std::string quoted_for_shell(const std::string& word) {
-  if (!word.empty() && word.find_first_of(" \"'$&*;<>?()[]{}|\\`!#~\n\t") == std::string::npos)
-    return word;
-  std::string quoted = "'";
-  for (const char c : word) quoted += c == '\'' ? "'\\''" : std::string(1, c);
-  return quoted + "'";
 }
 
 std::string device_label(int32_t device) {

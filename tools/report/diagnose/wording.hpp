@@ -1,19 +1,15 @@
 // Phrases that the diagnosis and the text report share.
 #pragma once
 
+#include "common/words.hpp"
 #include "tools/report/diagnose/finding.hpp"
 
 namespace cudaguard::report {
 
-/// "4,000"
-std::string grouped(uint64_t number);
 /// With no more digits than its type has.
 std::string print(const Number& number, log::Scalar type);
-/// "1 byte", "4,000 bytes"
-std::string counted(uint64_t count, std::string_view noun);
 /// "1st", "366th"
 std::string ordinal(uint64_t number);
-std::string quoted_for_shell(const std::string& word);
 /// "0.5 s", "12 s"
 std::string in_seconds(double seconds);
 

@@ -267,6 +267,14 @@ Json finding_json(const Finding& finding) {
       {"history", each(finding.history, operation_json)}};
 }
 
+Json gaps_json(const log::TallyRecord& tally) {
+  Json gaps = Json::object();
+  for (size_t i = 0; i < log::kGaps.size(); ++i) {
+    if (tally.gaps[i] != 0) gaps[std::string(log::kGaps[i].key)] = tally.gaps[i];
+  }
+  return gaps;
+}
+
 Json process_json(const Process& process) {
   constexpr std::array kRoles = {"", "failed-first", "failed-later", "victim"};
   const ProcessLog& log = *process.log;
@@ -278,6 +286,8 @@ Json process_json(const Process& process) {
           {"device_name", text(device_name(log))},
           {"hooks", hooks_json(log)},
           {"launches", log.header.launches},
+          {"checked_in_full", log.tally ? Json(log.tally->checked_in_full) : Json()},
+          {"gaps", maybe(log.tally, gaps_json)},
           {"complete", process.complete},
           {"audit", maybe(process.audit, coverage_json)},
           {"executable", text(log.executable)},

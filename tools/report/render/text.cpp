@@ -16,15 +16,6 @@ namespace {
 
 using Tone = Page::Tone;
 
-/// As the user would type it in a shell, here.
-std::string as_typed(const std::string& path) {
-  std::error_code ignored;
-  std::string shown =
-      std::filesystem::path(path).lexically_proximate(std::filesystem::current_path(ignored));
-  if (shown.starts_with("..") || shown.starts_with('-')) shown = path;
-  return quoted_for_shell(shown);
-}
-
 template <class T>
 std::vector<std::vector<const T*>> each_alone(const std::vector<T>& items) {
   std::vector<std::vector<const T*>> groups;
@@ -224,6 +215,16 @@ class TextWriter : RowWriter {
   }
 
   /// The first one's notes and last operations stand for those of the others.
+  void gaps(const SameProcesses& same) {
+    log::TallyRecord tally{};
+    for (const Process* one : same) tally += one->log->tally.value_or(log::TallyRecord{});
+    const std::vector<std::string> lines = log::gaps_in_words(tally, verbose_);
+    if (lines.empty()) return;
+    page_.paragraph(fmt::format("{} of {} checked in full", grouped(tally.checked_in_full),
+                                counted(tally.launches, "launch")));
+    for (const std::string& line : lines) page_.paragraph(line);
+  }
+
   void process(const SameProcesses& same, const Report& report) {
     const Process& process = *same.front();
     const ProcessLog& log = *process.log;
@@ -233,6 +234,7 @@ class TextWriter : RowWriter {
     const char* no_finding = process.complete ? "no findings" : "no findings in an incomplete log";
     page_.line(fmt::format("{}{}, {}", heading(same), device.empty() ? "" : " on " + device,
                            findings == 0 ? no_finding : counted(findings, "finding")));
+    gaps(same);
     coverage("  audit: ", process);
     notes(report, log.header.pid);
     running(process.running);

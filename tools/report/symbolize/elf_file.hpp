@@ -41,6 +41,8 @@ class ElfFile {
   /// Throws std::runtime_error unless the file at `path` is the one that was running.
   ElfFile(const std::string& path, const std::string& build_id);
 
+  const std::string& path() const { return path_; }
+
   /// The functions that are active at a return address: those inlined, then the real one.
   Stack frames_at(uint64_t return_address);
 

@@ -142,9 +142,18 @@ std::vector<ElfFile*> Symbolizer::files_on(const ProcessLog& process, log::Stack
   return files;
 }
 
+ElfFile* Symbolizer::open(const ProcessLog& process, log::ModuleId id) {
+  const auto module = process.modules.find(id);
+  return module == process.modules.end() ? nullptr : open(&module->second);
+}
+
+std::string Symbolizer::path_of(const ProcessLog& process, log::ModuleId id) {
+  const ElfFile* file = open(process, id);
+  return file ? file->path() : "";
+}
+
 std::string_view Symbolizer::bytes_at(const ProcessLog& process, log::Frame place) {
-  const auto module = process.modules.find(place.module());
-  ElfFile* file = module == process.modules.end() ? nullptr : open(&module->second);
+  ElfFile* file = open(process, place.module());
   return file ? file->bytes_at(place.address()) : "";
 }
 

@@ -21,6 +21,8 @@ class Symbolizer {
 
   /// Each once, the innermost first.
   std::vector<ElfFile*> files_on(const ProcessLog& process, log::StackId id);
+  /// Where that file is now. Empty if it is nowhere.
+  std::string path_of(const ProcessLog& process, log::ModuleId id);
   /// As ElfFile::bytes_at().
   std::string_view bytes_at(const ProcessLog& process, log::Frame place);
 
@@ -37,6 +39,7 @@ class Symbolizer {
   static std::vector<Place> places(const ProcessLog& process, log::StackId id);
   Stack native_frames(const ProcessLog& process, log::StackId id);
   ElfFile* open(const Module* module);
+  ElfFile* open(const ProcessLog& process, log::ModuleId id);
 
   MovedFiles moved_files_;
   std::map<Module, std::unique_ptr<ElfFile>> files_;
