@@ -10,6 +10,9 @@ namespace cudaguard {
 /// Whether this result kills its context for good.
 bool is_sticky(CUresult result);
 
+/// Whether there is no use in asking the context again, although no kernel need be at fault.
+inline bool is_final(CUresult result) { return is_sticky(result) || result == CUDA_ERROR_UNKNOWN; }
+
 /// Whether the call cannot be made here at all.
 inline bool is_refusal(CUresult result) {
   return result == CUDA_ERROR_NOT_PERMITTED || result == CUDA_ERROR_NOT_SUPPORTED;

@@ -30,7 +30,10 @@ const DriverVariables& asked_of(const Driver& driver) {
 void check_at_exit(Services& services) {
   static Services* const watched = &services;
   [[maybe_unused]] static const int once = std::atexit([] {
-    if (is_interrupted()) return watched->watcher.abandon();
+    if (is_interrupted()) {
+      inside_gate = true;  // The calls of the later handlers go straight to the driver.
+      return watched->watcher.abandon();
+    }
     through_gate([] {
       watched->watcher.leave_the_driver();
       await_last_launches(*watched, "exit");

@@ -72,7 +72,7 @@ CUresult StreamProbe::in_context(const Context& context, const std::function<CUr
     if (context.destroyed) return CUDA_ERROR_INVALID_CONTEXT;
     const PushedContext pushed(driver_, context.owner);
     if (pushed) return calls();
-    return is_sticky(pushed.result()) ? pushed.result() : CUDA_ERROR_INVALID_CONTEXT;
+    return is_final(pushed.result()) ? pushed.result() : CUDA_ERROR_INVALID_CONTEXT;
   });
 }
 
@@ -119,8 +119,7 @@ CUresult StreamProbe::poll(Context& context, StreamKey stream, Clock::duration l
     const Clock::time_point now = Clock::now();
     if (now >= next_query || now >= deadline) {
       const CUresult result = ask(context, stream, false);
-      if (result == CUDA_SUCCESS || is_sticky(result) || result == CUDA_ERROR_UNKNOWN)
-        return result;
+      if (result == CUDA_SUCCESS || is_final(result)) return result;
       if (now >= deadline) return is_there() ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
       next_query = now + std::clamp<Clock::duration>(now - start, 5ms, kLongestBetweenQueries);
     }
@@ -191,16 +190,16 @@ CUresult StreamProbe::ask_from_outside(Context& context, StreamKey stream) {
     // Any stream tells of the context's error. This thread's own would first have to be made.
     const CUresult result =
         unless_capturing(CU_STREAM_LEGACY, [&] { return driver_.query_stream(CU_STREAM_LEGACY); });
-    return is_sticky(result) ? result : CUDA_ERROR_INVALID_HANDLE;
+    return is_final(result) ? result : CUDA_ERROR_INVALID_HANDLE;
   });
-  return was_asked || is_sticky(state) ? state : CUDA_ERROR_INVALID_CONTEXT;
+  return was_asked || is_final(state) ? state : CUDA_ERROR_INVALID_CONTEXT;
 }
 
 CUresult StreamProbe::ask_all_from_outside(Context& context) {
   CUresult overall = CUDA_SUCCESS;
   for (const Flights::Front& front : context.flights.fronts()) {
     const CUresult result = ask_from_outside(context, front.stream);
-    if (is_sticky(result)) return result;
+    if (is_final(result)) return result;
     if (result == CUDA_ERROR_NOT_READY || (result != CUDA_SUCCESS && front.is_marked))
       overall = CUDA_ERROR_NOT_READY;
   }

@@ -13,6 +13,7 @@ from support import (
     TESTS,
     TIME_LIMIT_S,
     environment,
+    guarded,
     run,
     simulated_only,
 )
@@ -30,6 +31,14 @@ def test_each_kind_has_an_example_and_can_be_suppressed():
     kinds = set(listed.strip().split(", ")) - {"note", "*"}
     assert {kind for _, _, kind in EXAMPLES} == kinds
     assert set(re.findall(r"^\| `([a-z-]+)` \|.*\|.*\|$", MANUAL.read_text(), re.M)) == kinds
+
+
+def test_each_gap_is_in_the_manual_and_so_is_a_real_summary():
+    manual = (TESTS.parent / "docs/coverage.md").read_text()
+    keys = re.findall(r'^    {"(\w+)",', (TESTS.parent / "shim/log/tally.hpp").read_text(), re.M)
+    assert len(keys) > 20
+    assert [key for key in keys if f"`{key}`" not in manual] == []
+    assert f"```\n{guarded('under_stress', 'partly_checked').summary}```" in manual
 
 
 def without_numbers(text):

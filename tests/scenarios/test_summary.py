@@ -1,6 +1,7 @@
 """`cudaguard run` says what was checked, and hears of every finding whatever the program does."""
 
 import os
+import re
 import shutil
 import subprocess
 import tempfile
@@ -50,7 +51,7 @@ def test_a_runner_that_hides_the_output_still_ends_with_the_verdict_and_its_comm
     assert headline == "cudaguard summary: 3 processes, 2 launches, 2 checked in full, 3 findings"
     report = run(REPORT, *command.removeprefix("  full report: cudaguard-report ").split()).stdout
     assert report.count("cudaguard: ") == 3
-    verdict = report.split("\n\n")[0].removeprefix("cudaguard: ")
+    verdict = re.sub(r"^cudaguard: | \(process \d+\)", "", report.split("\n\n")[0])
     assert verdict.startswith("use-after-free in launch 1")
     assert result.stderr.endswith(f"  {verdict}\n")
 

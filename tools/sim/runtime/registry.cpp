@@ -36,8 +36,12 @@ Registry& registry() {
 
 Fatbin* fatbin_of(void** handle) { return reinterpret_cast<Fatbin*>(handle); }
 
+auto* unloader() { return DRIVER_FUNCTION("cuLibraryUnload", decltype(cuLibraryUnload)); }
+
 CUlibrary library_of(Fatbin& fatbin) {
   if (fatbin.library) return fatbin.library;
+  unloader();  // NVIDIA's runtime too resolves its entry points at the start, and none during
+               // exit().
   as_internal_load([&] {
     DRIVER(cuLibraryLoadData, &fatbin.library, fatbin.image, nullptr, nullptr, 0, nullptr, nullptr,
            0);
@@ -110,7 +114,7 @@ void api::unregister_fatbin(void** handle) {
   const auto belongs = [&](const auto& entry) { return entry.second.fatbin == fatbin; };
   std::erase_if(registry().kernels, belongs);
   std::erase_if(registry().variables, belongs);
-  if (fatbin->library) TRY_DRIVER(cuLibraryUnload, fatbin->library);
+  if (fatbin->library) unloader()(fatbin->library);
   registry().fatbins.remove_if([&](const Fatbin& one) { return &one == fatbin; });
 }
 
