@@ -7,8 +7,8 @@
 #include <string>
 #include <utility>
 
-#include "shim/device/desk.hpp"
-#include "shim/zones/zone.hpp"
+#include "shim/device/staging_buffer.hpp"
+#include "shim/state/memory/zone.hpp"
 
 struct CUfunc_st {
   std::string name;

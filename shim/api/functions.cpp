@@ -4,12 +4,12 @@
 #include <cstdio>
 #include <thread>
 
-#include "shim/attachment.hpp"
-#include "shim/guard/gate.hpp"
+#include "common/format/suppressions.hpp"
+#include "shim/base/gate.hpp"
+#include "shim/base/mailbox.hpp"
 #include "shim/guard/launch_guard.hpp"
-#include "shim/guard/mailbox.hpp"
-#include "shim/options/suppressions.hpp"
-#include "shim/python/cells.hpp"
+#include "shim/hooks/attachment.hpp"
+#include "shim/state/python/cells.hpp"
 
 namespace cudaguard {
 namespace {

@@ -5,7 +5,7 @@
 
 #include <span>
 
-#include "shim/streams/stream_probe.hpp"
+#include "shim/device/stream_probe.hpp"
 
 namespace cudaguard {
 

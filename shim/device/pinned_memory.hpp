@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <memory>
 
-#include "shim/guard/driver.hpp"
+#include "shim/cuda/driver.hpp"
 
 namespace cudaguard {
 

@@ -2,14 +2,14 @@
 
 #include <filesystem>
 
-#include "shim/guard/gate.hpp"
+#include "shim/base/gate.hpp"
+#include "shim/base/host_ranges.hpp"
+#include "shim/base/launcher.hpp"
+#include "shim/checks/redzones/padding.hpp"
 #include "shim/guard/launch_guard.hpp"
-#include "shim/guard/launcher.hpp"
-#include "shim/guard/rank.hpp"
-#include "shim/guard/suppression_file.hpp"
 #include "shim/guard/transfer_guard.hpp"
-#include "shim/memory/host_ranges.hpp"
-#include "shim/zones/padding.hpp"
+#include "shim/state/recorder/rank.hpp"
+#include "shim/state/recorder/suppression_file.hpp"
 
 namespace cudaguard {
 

@@ -3,7 +3,7 @@
 #include <cstdlib>
 #include <thread>
 
-#include "shim/guard/gate.hpp"
+#include "shim/base/gate.hpp"
 #include "shim/guard/launch_memory.hpp"
 
 namespace cudaguard {

@@ -1,6 +1,6 @@
 #include "shim/guard/launch_memory.hpp"
 
-#include "shim/zones/padding.hpp"
+#include "shim/checks/redzones/padding.hpp"
 
 namespace cudaguard {
 

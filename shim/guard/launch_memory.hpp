@@ -1,8 +1,8 @@
 // All that is done with a launch's memory: snapshots before it, zones around it, and its audit.
 #pragma once
 
+#include "shim/checks/redzones/zone_watch.hpp"
 #include "shim/guard/services.hpp"
-#include "shim/zones/zone_watch.hpp"
 
 namespace cudaguard {
 

@@ -1,7 +1,7 @@
 #include "shim/guard/memory_guard.hpp"
 
+#include "shim/checks/redzones/padding.hpp"
 #include "shim/guard/transfer_guard.hpp"
-#include "shim/zones/padding.hpp"
 
 namespace cudaguard {
 namespace {

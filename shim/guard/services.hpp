@@ -1,15 +1,15 @@
 // What the parts of the guard share.
 #pragma once
 
-#include "shim/graphs/graphs.hpp"
-#include "shim/guard/audit_queue.hpp"
-#include "shim/guard/incidents.hpp"
-#include "shim/options/options.hpp"
-#include "shim/streams/events.hpp"
-#include "shim/streams/hazards.hpp"
-#include "shim/streams/stream_probe.hpp"
-#include "shim/streams/watcher.hpp"
-#include "shim/values/value_keeper.hpp"
+#include "common/format/options.hpp"
+#include "shim/checks/audit/audit.hpp"
+#include "shim/checks/graphs/graphs.hpp"
+#include "shim/checks/hangs/watcher.hpp"
+#include "shim/checks/hazards/hazards.hpp"
+#include "shim/checks/values/values.hpp"
+#include "shim/device/events.hpp"
+#include "shim/device/stream_probe.hpp"
+#include "shim/incidents/incidents.hpp"
 
 namespace cudaguard {
 

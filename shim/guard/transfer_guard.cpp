@@ -1,6 +1,6 @@
 #include "shim/guard/transfer_guard.hpp"
 
-#include "shim/zones/padding.hpp"
+#include "shim/checks/redzones/padding.hpp"
 
 namespace cudaguard {
 namespace {

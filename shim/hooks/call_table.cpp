@@ -2,10 +2,10 @@
 
 #include <array>
 
+#include "shim/cuda/decoders.hpp"
+#include "shim/cuda/graph_decoders.hpp"
+#include "shim/cuda/state_decoders.hpp"
 #include "shim/hooks/call_parameters.hpp"
-#include "shim/hooks/decoders.hpp"
-#include "shim/hooks/graph_decoders.hpp"
-#include "shim/hooks/state_decoders.hpp"
 
 namespace cudaguard {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <span>
 
-#include "shim/guard/calls.hpp"
+#include "shim/cuda/calls.hpp"
 
 namespace cudaguard {
 

@@ -4,8 +4,8 @@
 #include <cstdlib>
 #include <filesystem>
 
-#include "shim/guard/report_tool.hpp"
-#include "shim/stacks/loaded_modules.hpp"
+#include "shim/base/loaded_modules.hpp"
+#include "shim/incidents/report_tool.hpp"
 
 namespace cudaguard {
 namespace {

@@ -7,7 +7,7 @@
 #include <memory>
 #include <stdexcept>
 
-#include "shim/guard/gate.hpp"
+#include "shim/base/gate.hpp"
 #include "shim/hooks/call_table.hpp"
 #include "shim/hooks/cupti_search.hpp"
 #include "shim/hooks/ways_in.hpp"

@@ -3,8 +3,8 @@
 
 #include <string>
 
+#include "shim/guard/adoption.hpp"
 #include "shim/guard/guard.hpp"
-#include "shim/memory/adoption.hpp"
 
 namespace cudaguard {
 

@@ -8,12 +8,12 @@
 #include <cstring>
 
 #include "common/export_as.hpp"
-#include "shim/attachment.hpp"
-#include "shim/guard/gate.hpp"
+#include "shim/base/gate.hpp"
+#include "shim/base/loaded_modules.hpp"
+#include "shim/hooks/attachment.hpp"
 #include "shim/hooks/cupti_subscriber.hpp"
 #include "shim/hooks/ways_in.hpp"
 #include "shim/hooks/wrappers.hpp"
-#include "shim/stacks/loaded_modules.hpp"
 
 namespace cudaguard {
 namespace {

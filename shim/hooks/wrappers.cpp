@@ -1,8 +1,8 @@
 #include "shim/hooks/wrappers.hpp"
 
 #include "common/export_as.hpp"
-#include "shim/attachment.hpp"
-#include "shim/guard/gate.hpp"
+#include "shim/base/gate.hpp"
+#include "shim/hooks/attachment.hpp"
 #include "shim/hooks/call_parameters.hpp"
 #include "shim/hooks/call_table.hpp"
 #include "shim/hooks/struct_fields.hpp"

@@ -12,8 +12,8 @@
 #include <filesystem>
 #include <stdexcept>
 
-#include "shim/log/records.hpp"
-#include "shim/options/log_name.hpp"
+#include "common/format/log_name.hpp"
+#include "common/format/records.hpp"
 
 namespace cudaguard::log {
 namespace {

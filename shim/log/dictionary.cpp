@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "shim/log/value_records.hpp"
+#include "common/format/value_records.hpp"
 
 namespace cudaguard::log {
 namespace {

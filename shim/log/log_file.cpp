@@ -9,8 +9,8 @@
 #include <stdexcept>
 #include <utility>
 
-#include "shim/guard/messages.hpp"
-#include "shim/stacks/fast_mutex.hpp"
+#include "shim/base/fast_mutex.hpp"
+#include "shim/base/messages.hpp"
 
 namespace cudaguard::log {
 namespace {

@@ -5,8 +5,8 @@
 #include <bitset>
 #include <csignal>
 
+#include "common/format/records.hpp"
 #include "shim/log/claimed_file.hpp"
-#include "shim/log/records.hpp"
 
 namespace cudaguard::log {
 

@@ -6,9 +6,9 @@
 #include <string>
 #include <vector>
 
-#include "shim/log/encoding.hpp"
+#include "common/format/encoding.hpp"
+#include "common/format/tally.hpp"
 #include "shim/log/log_file.hpp"
-#include "shim/log/tally.hpp"
 
 namespace cudaguard::log {
 

@@ -1,6 +1,7 @@
 # The shim again, under each sanitizer. A test preloads it behind the sanitizer's runtime.
 set(shim ${PROJECT_SOURCE_DIR}/shim)
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${shim}/*.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${shim}/*.cpp ${PROJECT_SOURCE_DIR}/common/*.cpp)
+list(FILTER sources EXCLUDE REGEX /shim/probes/)
 # A sanitizer calls the shim's dlsym before it is ready itself.
 set_source_files_properties(${shim}/hooks/lookups.cpp PROPERTIES
   COMPILE_OPTIONS "-fno-sanitize=all;-O2" SKIP_PRECOMPILE_HEADERS ON)
@@ -12,7 +13,7 @@ foreach(sanitizer thread address)
   target_precompile_headers(${target} PRIVATE ${shim}/guard/services.hpp)
   target_compile_definitions(${target} PRIVATE CUDAGUARD_TOOLKIT_ROOT="${CUDA_ROOT}"
     OWN_KERNELS_PTX="${shim}/device/own_kernels.ptx"
-    DESCRIBE_TENSORS_SCRIPT="${shim}/torch/describe_tensors.py")
+    DESCRIBE_TENSORS_SCRIPT="${shim}/frameworks/torch/describe_tensors.py")
   # Without optimisation it builds in half the time, and no access is folded away.
   target_compile_options(${target} PRIVATE -fsanitize=${sanitizer} -O0 -g1)
   target_link_options(${target} PRIVATE -fsanitize=${sanitizer} LINKER:--version-script=${shim}/exports.map)

@@ -155,7 +155,7 @@ def test_the_probe_of_a_marks_cost_runs():
 
 def test_ptxas_takes_the_probes_kernels():
     nvcc = re.search("^NVCC:.*=(.*)", (BUILD / "CMakeCache.txt").read_text(), re.MULTILINE)[1]
-    source = (TESTS.parent / "tools/doctor/device.cpp").read_text()
+    source = (TESTS.parent / "shim/probes/device.cpp").read_text()
     Path("k.ptx").write_text(source.split('R"(')[1].split(')";')[0])
     result = run(Path(nvcc).with_name("ptxas"), "-arch=sm_90", "k.ptx", "-o", "k.cubin")
     assert (result.returncode, result.stderr) == (0, "")

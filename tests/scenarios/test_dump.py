@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from support import REPORT, TESTS, guarded, run
 
-RECORDS = TESTS.parent / "shim/log/records.hpp"
+RECORDS = TESTS.parent / "common/format/records.hpp"
 
 
 def dump(*arguments):

@@ -82,7 +82,7 @@ print(*(name for name in sys.argv[1:] if not hasattr(driver, name)))
 
 
 def test_the_driver_exports_all_that_the_shim_calls():
-    names = re.findall(r'"(cu[A-Z]\w+)"', (TESTS.parent / "shim/guard/driver.cpp").read_text())
+    names = re.findall(r'"(cu[A-Z]\w+)"', (TESTS.parent / "shim/cuda/driver.cpp").read_text())
     assert "cuStreamWriteValue32_v2" in names
     assert run(sys.executable, "-c", MISSING, *names, "cuNothing", **REAL).stdout == "cuNothing\n"
 

@@ -1,7 +1,7 @@
 // The simulated device has no green contexts, so these run on a fake driver.
 #include <gmock/gmock.h>
 
-#include "shim/guard/gate.hpp"
+#include "shim/base/gate.hpp"
 #include "shim/guard/memory_guard.hpp"
 #include "tests/unit/scratch.hpp"
 

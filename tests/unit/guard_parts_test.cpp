@@ -1,10 +1,10 @@
 #include <dlfcn.h>
 #include <gmock/gmock.h>
 
-#include "shim/guard/assertion_tap.hpp"
-#include "shim/guard/driver.hpp"
-#include "shim/guard/import_patch.hpp"
-#include "shim/streams/turnstile.hpp"
+#include "shim/base/import_patch.hpp"
+#include "shim/cuda/driver.hpp"
+#include "shim/device/turnstile.hpp"
+#include "shim/incidents/assertion_tap.hpp"
 #include "tools/report/diagnose/sticky_errors.hpp"
 
 namespace cudaguard {

@@ -1,9 +1,9 @@
-#include "shim/options/options.hpp"
+#include "common/format/options.hpp"
 
 #include <gmock/gmock.h>
 #include <unistd.h>
 
-#include "shim/options/log_name.hpp"
+#include "common/format/log_name.hpp"
 #include "tools/sim/settings.hpp"
 
 namespace cudaguard {

@@ -2,7 +2,7 @@
 
 #include <random>
 
-#include "shim/log/signature.hpp"
+#include "common/format/signature.hpp"
 #include "tools/report/diagnose/assertion_line.hpp"
 #include "tools/report/diagnose/bad_calls.hpp"
 #include "tools/report/diagnose/diagnose.hpp"

@@ -1,4 +1,4 @@
-#include "shim/memory/shadow_map.hpp"
+#include "shim/state/memory/shadow_map.hpp"
 
 #include <gmock/gmock.h>
 

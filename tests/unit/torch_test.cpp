@@ -2,10 +2,10 @@
 
 #include <random>
 
-#include "shim/python/frames.hpp"
-#include "shim/torch/checked_kernels.hpp"
-#include "shim/torch/library.hpp"
-#include "shim/torch/node_stacks.hpp"
+#include "shim/frameworks/torch/checked_kernels.hpp"
+#include "shim/frameworks/torch/library.hpp"
+#include "shim/frameworks/torch/node_stacks.hpp"
+#include "shim/state/python/frames.hpp"
 
 namespace cudaguard::torch {
 namespace {

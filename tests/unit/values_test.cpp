@@ -2,9 +2,9 @@
 
 #include <random>
 
-#include "shim/values/buffer_uses.hpp"
-#include "shim/values/kernel_types.hpp"
-#include "shim/values/range_check.hpp"
+#include "shim/checks/values/range_scan.hpp"
+#include "shim/state/kernels/kernel_types.hpp"
+#include "shim/state/memory/buffer_uses.hpp"
 #include "tools/report/diagnose/last_writer.hpp"
 #include "tools/report/diagnose/tensors.hpp"
 

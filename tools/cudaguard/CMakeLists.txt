@@ -1,5 +1,5 @@
 add_executable(cudaguard main.cpp doctor.cpp environment.cpp process.cpp run_board.cpp summary.cpp)
-target_link_libraries(cudaguard PRIVATE cudaguard_options cudaguard_sim_common CLI11::CLI11 fmt::fmt
+target_link_libraries(cudaguard PRIVATE cudaguard_format cudaguard_sim_common CLI11::CLI11 fmt::fmt
   nlohmann_json::nlohmann_json)
 make_command(cudaguard)
 

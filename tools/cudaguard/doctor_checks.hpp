@@ -4,7 +4,7 @@
 #include <array>
 #include <nlohmann/json.hpp>
 
-#include "shim/options/options.hpp"
+#include "common/format/options.hpp"
 #include "tools/cudaguard/process.hpp"
 
 namespace cudaguard::launcher {

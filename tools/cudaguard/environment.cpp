@@ -4,10 +4,10 @@
 #include <filesystem>
 #include <stdexcept>
 
-#include "shim/options/launcher_link.hpp"
-#include "shim/options/log_name.hpp"
-#include "shim/options/options.hpp"
-#include "shim/options/suppressions.hpp"
+#include "common/format/launcher_link.hpp"
+#include "common/format/log_name.hpp"
+#include "common/format/options.hpp"
+#include "common/format/suppressions.hpp"
 #include "tools/sim/settings.hpp"
 
 namespace cudaguard::launcher {

@@ -3,8 +3,8 @@
 #include <cstdio>
 #include <span>
 
+#include "common/format/options.hpp"
 #include "common/printable.hpp"
-#include "shim/options/options.hpp"
 #include "tools/cudaguard/doctor.hpp"
 #include "tools/cudaguard/environment.hpp"
 #include "tools/cudaguard/process.hpp"

@@ -1,9 +1,9 @@
-// The launcher's end of the link to the run's processes. See shim/options/launcher_link.hpp.
+// The launcher's end of the link to the run's processes. See common/format/launcher_link.hpp.
 #pragma once
 
 #include <filesystem>
 
-#include "shim/options/launcher_link.hpp"
+#include "common/format/launcher_link.hpp"
 
 namespace cudaguard::launcher {
 

@@ -21,7 +21,7 @@ get_target_property(replay_sources cudaguard_replay SOURCES)
 list(REMOVE_ITEM report_sources ${replay_sources})
 add_library(cudaguard_report_core STATIC ${report_sources})
 target_link_libraries(cudaguard_report_core
-  PUBLIC cudaguard_options cudaguard_replay PkgConfig::elfutils
+  PUBLIC cudaguard_format cudaguard_replay PkgConfig::elfutils
   PRIVATE fmt::fmt nlohmann_json::nlohmann_json ${IBERTY_LIBRARY})
 
 add_executable(cudaguard-report main.cpp)

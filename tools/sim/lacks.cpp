@@ -6,7 +6,7 @@
 #include <cstddef>
 #include <cstdlib>
 
-#include "shim/options/launcher_link.hpp"
+#include "common/format/launcher_link.hpp"
 #include "tools/sim/settings.hpp"
 
 namespace cudaguard::sim {

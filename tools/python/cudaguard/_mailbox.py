@@ -1,4 +1,4 @@
-"""Reads what the shim posts in the place of stderr. See shim/guard/mailbox.hpp."""
+"""Reads what the shim posts in the place of stderr. See shim/base/mailbox.hpp."""
 
 from __future__ import annotations
 

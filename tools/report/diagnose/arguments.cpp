@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "shim/log/signature.hpp"
+#include "common/format/signature.hpp"
 #include "tools/report/diagnose/contents.hpp"
 #include "tools/report/diagnose/wording.hpp"
 #include "tools/report/symbolize/names.hpp"

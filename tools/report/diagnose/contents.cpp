@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include "shim/options/options.hpp"
+#include "common/format/options.hpp"
 
 namespace cudaguard::report {
 namespace {

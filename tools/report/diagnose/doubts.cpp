@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include "shim/log/signature.hpp"
+#include "common/format/signature.hpp"
 #include "tools/report/diagnose/pointer_verdicts.hpp"
 #include "tools/report/diagnose/sticky_errors.hpp"
 #include "tools/report/diagnose/wording.hpp"

@@ -6,8 +6,8 @@
 #include <cstddef>
 #include <map>
 
-#include "shim/log/tally.hpp"
-#include "shim/log/value_records.hpp"
+#include "common/format/tally.hpp"
+#include "common/format/value_records.hpp"
 
 namespace cudaguard::report {
 namespace {

@@ -1,9 +1,9 @@
-// The fixed parts of a log, field by field. The names are those of shim/log/.
+// The fixed parts of a log, field by field. The names are those of common/format/.
 #pragma once
 
 #include <string>
 
-#include "shim/log/records.hpp"
+#include "common/format/records.hpp"
 
 namespace cudaguard::report {
 

@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "shim/options/log_name.hpp"
+#include "common/format/log_name.hpp"
 
 namespace cudaguard::report {
 namespace {

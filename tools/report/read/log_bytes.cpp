@@ -6,7 +6,7 @@
 
 #include <cerrno>
 
-#include "shim/log/encoding.hpp"
+#include "common/format/encoding.hpp"
 
 namespace cudaguard::report {
 namespace {

@@ -5,7 +5,7 @@
 #include <optional>
 #include <stdexcept>
 
-#include "shim/log/records.hpp"
+#include "common/format/records.hpp"
 
 namespace cudaguard::report {
 

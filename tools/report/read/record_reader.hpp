@@ -5,8 +5,8 @@
 #include <map>
 #include <vector>
 
-#include "shim/log/tally.hpp"
-#include "shim/log/value_records.hpp"
+#include "common/format/tally.hpp"
+#include "common/format/value_records.hpp"
 #include "tools/report/read/log_bytes.hpp"
 
 namespace cudaguard::report {

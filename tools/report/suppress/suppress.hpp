@@ -1,7 +1,7 @@
 // Takes known findings out of a report, and counts them.
 #pragma once
 
-#include "shim/options/suppressions.hpp"
+#include "common/format/suppressions.hpp"
 #include "tools/report/diagnose/finding.hpp"
 
 namespace cudaguard::report {

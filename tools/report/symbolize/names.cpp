@@ -5,7 +5,7 @@
 
 #include <csetjmp>
 
-#include "shim/log/signature.hpp"
+#include "common/format/signature.hpp"
 
 namespace cudaguard::report {
 namespace {

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "shim/log/scalars.hpp"
+#include "common/format/scalars.hpp"
 
 namespace cudaguard::report {
 

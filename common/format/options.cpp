@@ -1,0 +1,234 @@
+#include "common/format/options.hpp"
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <set>
+
+#include "common/format/log_name.hpp"
+
+namespace cudaguard {
+namespace {
+
+constexpr unsigned kLongestWaitMs = 86'400'000;
+constexpr unsigned kLongestHangSeconds = 1'000'000;
+
+std::string store_log(Options& options, std::string_view value) {
+  if (value.empty() || !expand_log_name(value)) {
+    return "a file name, in which % starts %p, %h, %r, %q{VAR} or %%";
+  }
+  options.log = value;
+  options.log_is_named = true;
+  return {};
+}
+
+std::string parse_number(std::string_view value, unsigned highest, unsigned& out) {
+  unsigned number = 0;
+  const char* end = value.data() + value.size();
+  const auto [stop, error] = std::from_chars(value.data(), end, number);
+  if (error != std::errc() || stop != end || number > highest) {
+    return "a whole number from 0 to " + std::to_string(highest);
+  }
+  out = number;
+  return {};
+}
+
+std::string store_wait(Options& options, std::string_view value) {
+  auto count = static_cast<unsigned>(options.wait.count());
+  std::string expected = parse_number(value, kLongestWaitMs, count);
+  options.wait = std::chrono::milliseconds(count);
+  return expected;
+}
+
+template <unsigned Options::*Field>
+std::string store_size(Options& options, std::string_view value) {
+  return parse_number(value, kLargestValuesKb, options.*Field);
+}
+
+template <bool Options::*Field>
+std::string store_switch(Options& options, std::string_view value) {
+  options.*Field = value == "on";
+  return {};
+}
+
+std::string store_hooks(Options& options, std::string_view value) {
+  options.hooks = value == "auto"   ? HookChoice::kAuto
+                  : value == "wrap" ? HookChoice::kWrap
+                                    : HookChoice::kCupti;
+  return {};
+}
+
+std::string store_torch(Options& options, std::string_view value) {
+  options.torch = value == "on"    ? TorchHooks::kOn
+                  : value == "off" ? TorchHooks::kOff
+                                   : TorchHooks::kPortable;
+  return {};
+}
+
+std::string store_mode(Options& options, std::string_view value) {
+  options.async = value == "async";
+  return {};
+}
+
+std::string store_hang_timeout(Options& options, std::string_view value) {
+  double seconds = -1;
+  const char* end = value.data() + value.size();
+  const auto [stop, error] = std::from_chars(value.data(), end, seconds, std::chars_format::fixed);
+  const bool in_range = seconds >= 0 && seconds <= kLongestHangSeconds;
+  if (error != std::errc() || stop != end || !in_range) {
+    return "a number of seconds from 0 to " + std::to_string(kLongestHangSeconds);
+  }
+  options.hang_timeout =
+      std::chrono::ceil<std::chrono::milliseconds>(std::chrono::duration<double>(seconds));
+  return {};
+}
+
+std::string store_suppressions(Options& options, std::string_view value) {
+  options.suppressions = value;
+  return {};
+}
+
+std::string store_cupti(Options& options, std::string_view value) {
+  options.cupti = value;
+  return value.empty() ? "the path of a libcupti.so" : "";
+}
+
+constexpr auto kTable = std::to_array<OptionSpec>({
+    {"log", "PATH", "Where the log goes; %p, %h, %r and %q{VAR} are expanded", store_log},
+    {"wait_ms", "NUMBER", "The longest wait for one launch (1000)", store_wait},
+    {"queries", "on|off", "Let the shim call the driver from CUPTI's callbacks",
+     store_switch<&Options::queries>},
+    {"cupti", "PATH", "Load this CUPTI library and search for no other", store_cupti},
+    {"mode", "sync|async", "Wait after each launch, or rely on progress marks", store_mode},
+    {"hang_timeout", "SECONDS", "Report a launch that has not finished after this long (never)",
+     store_hang_timeout},
+    {"marks", "on|off", "Progress marks behind launches", store_switch<&Options::marks>},
+    {"graph_marks", "on|off", "Progress marks behind a graph's nodes",
+     store_switch<&Options::graph_marks>},
+    {"own_kernel", "on|off", "The shim's kernel, for snapshots, redzones and marks",
+     store_switch<&Options::own_kernel>},
+    {"suppressions", "PATH", "A file of known findings, one kind:pattern on each line",
+     store_suppressions},
+    {"hooks", "auto|cupti|wrap", "How driver calls are seen", store_hooks},
+    {"values", "on|off", "Snapshots of argument buffers", store_switch<&Options::values>},
+    {"values_kb", "NUMBER", "The largest buffer of which a snapshot is taken (4)",
+     store_size<&Options::values_kb>},
+    {"values_index_kb", "NUMBER", "The same for a buffer of integers or pointers (256)",
+     store_size<&Options::values_index_kb>},
+    {"values_budget_kb", "NUMBER", "The most for the snapshots of one launch (1024)",
+     store_size<&Options::values_budget_kb>},
+    {"python", "on|off", "Python stacks and the names of tensors", store_switch<&Options::python>},
+    {"torch", "on|portable|off", "The hooks in PyTorch's allocator and autograd", store_torch},
+    {"redzones", "on|off", "Redzones, poison and quarantine", store_switch<&Options::redzones>},
+    {"quarantine_mb", "NUMBER", "The most freed memory that is held back (16)",
+     store_size<&Options::quarantine_mb>},
+    {"replay", "on|off", "Keep device code, to replay a failed launch",
+     store_switch<&Options::replay>},
+    {"audit", "off|on", "Also replay launches that raised no error", store_switch<&Options::audit>},
+    {"leaks", "off|on", "Buffers that were never freed are findings",
+     store_switch<&Options::leaks>},
+});
+
+std::string_view trimmed(std::string_view text) {
+  constexpr std::string_view kSpace = " \t\r\n";
+  text.remove_prefix(std::min(text.find_first_not_of(kSpace), text.size()));
+  return text.substr(0, text.find_last_not_of(kSpace) + 1);
+}
+
+bool is_listed(std::string_view alternatives, std::string_view value) {
+  return !value.empty() && value.find('|') == std::string_view::npos &&
+         ("|" + std::string(alternatives) + "|").find("|" + std::string(value) + "|") !=
+             std::string::npos;
+}
+
+std::string valid_keys() {
+  std::string keys;
+  for (const OptionSpec& spec : kTable) keys.append(keys.empty() ? "" : ", ").append(spec.key);
+  return "; the options are " + keys;
+}
+
+/// Takes one entry off the front. Quotes count only at the start of a value, and may be repeated
+/// to join pieces, as in a shell.
+std::string take_entry(std::string_view& text) {
+  std::string entry;
+  bool may_quote = false;
+  while (!text.empty() && text[0] != ':') {
+    const char next = text[0];
+    const size_t close = text.find(next, 1);
+    if (may_quote && (next == '"' || next == '\'') && close != std::string_view::npos) {
+      entry += text.substr(1, close - 1);
+      text.remove_prefix(close + 1);
+      continue;
+    }
+    may_quote = next == '=' && entry.find('=') == std::string::npos;
+    entry += next;
+    text.remove_prefix(1);
+  }
+  text.remove_prefix(std::min<size_t>(1, text.size()));
+  return entry;
+}
+
+/// Notes the key in `given`, if its value is good.
+void apply(std::string_view entry, ParsedOptions& parsed, std::set<std::string>& given) {
+  const size_t equals = entry.find('=');
+  if (equals == std::string_view::npos) {
+    parsed.errors.push_back("option '" + std::string(entry) + "' is not of the form key=value" +
+                            valid_keys());
+    return;
+  }
+  const std::string key(trimmed(entry.substr(0, equals)));
+  const std::string value(trimmed(entry.substr(equals + 1)));
+  const auto* spec = std::find_if(kTable.begin(), kTable.end(),
+                                  [&](const OptionSpec& row) { return row.key == key; });
+  if (spec == kTable.end()) {
+    parsed.errors.push_back("unknown option '" + key + "'" + valid_keys());
+    return;
+  }
+  std::string expected;
+  if (spec->values.find('|') != std::string_view::npos && !is_listed(spec->values, value)) {
+    expected = "one of " + std::string(spec->values);
+  } else {
+    expected = spec->store(parsed.options, value);
+  }
+  if (!expected.empty()) {
+    parsed.errors.push_back("option " + key + " cannot be '" + value + "': it takes " + expected);
+  } else {
+    given.insert(key);
+  }
+}
+
+/// Snapshots and redzones need an idle stream, which the flight recorder does not wait for.
+void adapt_to_async(ParsedOptions& parsed, const std::set<std::string>& given) {
+  Options& options = parsed.options;
+  options.values = options.values && given.contains("values");
+  options.redzones = options.redzones && given.contains("redzones");
+  if (options.values || options.redzones) {
+    parsed.warnings.emplace_back(
+        "under mode=async, snapshots and redzones cover only launches onto an idle stream");
+  }
+}
+
+}  // namespace
+
+std::span<const OptionSpec> option_table() { return kTable; }
+
+ParsedOptions parse_options(std::string_view text) {
+  ParsedOptions parsed;
+  std::set<std::string> given;
+  while (!text.empty()) {
+    const std::string entry = take_entry(text);
+    if (!trimmed(entry).empty()) apply(trimmed(entry), parsed, given);
+  }
+  if (parsed.options.async) adapt_to_async(parsed, given);
+  return parsed;
+}
+
+std::string format_option(std::string_view key, std::string_view value) {
+  std::string entry = std::string(key) + "=";
+  if (value.find_first_of(":'\"") == std::string_view::npos) return entry.append(value);
+  entry += '"';
+  for (const char letter : value) entry += letter == '"' ? R"("'"'")" : std::string(1, letter);
+  return entry + '"';
+}
+
+}  // namespace cudaguard

@@ -1,0 +1,288 @@
+#include "shim/checks/graphs/graphs.hpp"
+
+namespace cudaguard {
+namespace {
+
+/// Beyond it, a launch warns of no more buffers.
+constexpr size_t kMostFreed = 16;
+
+std::optional<Flight> node_holding(const Plan& plan, const log::OperationRecord& launch,
+                                   const log::BufferRecord& buffer) {
+  std::optional<Flight> found;
+  for_each_node(plan, [&](const Flight& work, uint32_t number, size_t /*step*/) {
+    // One that got its arguments since then means the memory's next owner.
+    if (found || work.operation.record.captured > buffer.freed) return;
+    for_each_address(work, [&](uint64_t address) {
+      if (!found && buffer.contains(address)) found = as_part_of(launch, plan, work, number);
+    });
+  });
+  return found;
+}
+
+size_t count_marks(const Plan& plan) {
+  return std::count_if(plan.steps.begin(), plan.steps.end(),
+                       [](const auto& step) { return step->mark != 0; });
+}
+
+}  // namespace
+
+/// An instantiation or update, while the driver does it.
+struct Graphs::Pending {
+  Pending(std::shared_ptr<Context> current, GraphShape read, const Driver& driver, CUgraph graph)
+      : context(std::move(current)), shape(std::move(read)), mark_nodes(driver, graph) {}
+
+  std::shared_ptr<Context> context;
+  GraphShape shape;
+  MarkNodes mark_nodes;
+  std::shared_ptr<const MarkWords> marks;
+  OwnKernels kernels;
+};
+
+Graphs::Graphs(const Options& options, const Driver& driver, Recorder& recorder, Contexts& contexts,
+               KernelTable& kernels, CodeTable& codes, StreamProbe& probe, Incidents& incidents)
+    : options_(options),
+      driver_(driver),
+      recorder_(recorder),
+      contexts_(contexts),
+      probe_(probe),
+      incidents_(incidents),
+      nodes_(driver, recorder, kernels, codes) {
+  recorder.on_free_in_graph = [this](const log::BufferRecord& buffer) { buffer_freed(buffer); };
+}
+
+void Graphs::captured(const CallSite& site, CUstream stream, const NodeWork& work) {
+  nodes_.captured(stream, work, contexts_.of(site.context, stream)->device);
+}
+
+void Graphs::added(const CallSite& site, const NodeAddition& call) {
+  nodes_.origins.add(call.graph, *call.node,
+                     nodes_.origin_here(contexts_.of(site.context)->device));
+  CUgraph copy = nullptr;
+  if (call.child && driver_.child_node(*call.node, &copy) == CUDA_SUCCESS && copy != call.child) {
+    nodes_.origins.copied(call.child, copy, call.graph);
+  }
+}
+
+// A mark in a healthy context could outlive a fault in another.
+bool Graphs::is_on_one_device(const Pending& pending, CUgraph graph) const {
+  return std::all_of(
+      pending.shape.nodes.begin(), pending.shape.nodes.end(), [&](const GraphShape::Node& node) {
+        const std::optional<NodeOrigin> origin = nodes_.origins.find(graph, node.handle);
+        return !origin || origin->device == pending.context->device;
+      });
+}
+
+void Graphs::add_marks(Pending& pending, const Instantiation& call) {
+  if (!options_.graph_marks || call.is_for_device || !pending.mark_nodes.suit(pending.shape))
+    return;
+  const std::vector<uint32_t> words = MarkNodes::words_for(pending.shape);
+  const size_t count = *std::max_element(words.begin(), words.end());
+  Equipment& equipment = pending.context->equipment;
+  if (call.updated) {
+    // An update needs the same nodes as the executable graph has, ours included.
+    const std::lock_guard lock(mutex_);
+    const auto known = executables_.find(call.updated);
+    if (known == executables_.end() || count_marks(*known->second.plan) != count) return;
+    pending.marks = known->second.plan->marks;
+    pending.kernels = known->second.kernels;
+  } else if (const OwnKernels* kernels = equipment.kernels();
+             kernels && is_on_one_device(pending, call.graph)) {
+    pending.kernels = *kernels;
+    pending.marks = equipment.board->take(count + 1);
+    if (!pending.marks && contexts_.are_all_idle()) {
+      probe_.beside_captures(nullptr, [&] {
+        if (equipment.board->grow(driver_, count + 1))
+          pending.marks = equipment.board->take(count + 1);
+        return CUDA_SUCCESS;
+      });
+    }
+  }
+  if (pending.marks && !pending.mark_nodes.add(pending.shape, pending.kernels, *pending.marks)) {
+    recorder_.warn("the driver refuses marks in a graph, so its failing node is not singled out");
+  }
+}
+
+After Graphs::guard_instantiation(const CallSite& site, const Instantiation& call) {
+  std::optional<GraphShape> shape = GraphShape::read(driver_, call.graph);
+  if (!shape) {
+    recorder_.count(log::Gap::kUnmarkedGraph);
+    return [this, call](CUresult result) {
+      if (result == CUDA_SUCCESS) destroy_executable(call.updated ? call.updated : *call.result);
+      return result;
+    };
+  }
+  const auto pending =
+      std::make_shared<Pending>(contexts_.of(site.context), *std::move(shape), driver_, call.graph);
+  if (site.may_use_device || call.updated) add_marks(*pending, call);
+  return [this, site, call, pending](CUresult result) {
+    MarkNodes& mark_nodes = pending->mark_nodes;
+    if (result == CUDA_SUCCESS) instantiated(*pending, call);
+    for (CUgraphNode* blamed : call.blamed) {
+      if (blamed && result != CUDA_SUCCESS) *blamed = mark_nodes.as_the_programs(*blamed);
+    }
+    // Should our nodes be the reason, the program must not suffer for it.
+    if (result != CUDA_SUCCESS && mark_nodes.are_added() && !call.updated && site.intervention) {
+      site.intervention->again = true;
+    }
+    mark_nodes.remove();
+    return result;
+  };
+}
+
+void Graphs::instantiated(Pending& pending, const Instantiation& call) {
+  const bool is_marked = pending.mark_nodes.are_added();
+  if (!is_marked && pending.shape.nodes.size() > 1) recorder_.count(log::Gap::kUnmarkedGraph);
+  const std::vector<uint32_t> words = MarkNodes::words_for(pending.shape);
+  const NodeOrigin unseen{.sequence = recorder_.next_sequence(), .device = pending.context->device};
+  auto plan = std::make_shared<Plan>(Plan{{}, is_marked ? pending.marks : nullptr});
+  // Adding nodes may have moved what the shape points to, so each is asked again.
+  for (GraphShape::Node& node : pending.shape.nodes) {
+    if (is_marked) node.read_work(driver_);
+    plan->steps.push_back(
+        std::make_shared<Step>(Step{node.after, nodes_.read(call.graph, node, unseen),
+                                    is_marked ? words[plan->steps.size()] : 0}));
+  }
+
+  const std::lock_guard lock(mutex_);
+  const void* handle = call.updated ? call.updated : *call.result;
+  if (!call.updated) executables_.erase(handle);
+  Executable& executable = executables_[handle];
+  if (!executable.plan) {
+    executable.context = pending.context;
+    executable.kernels = pending.kernels;
+    for (const GraphShape::Node& node : pending.shape.nodes) {
+      executable.positions.emplace(node.handle, executable.positions.size());
+    }
+  }
+  executable.plan = plan;
+  executable.held.clear();
+  executable.freed.clear();
+  executable.has_collective = executable.is_unknown = false;
+  for (const auto& step : plan->steps) hold(executable, *step);
+}
+
+void Graphs::hold(Executable& executable, const Step& step) {
+  for (const Flight& work : step.work) {
+    executable.has_collective |= work.kernel && work.kernel->is_collective;
+    for_each_address(work, [&](uint64_t address) {
+      // The graph's own memory is freed and reused inside it, and every replay may use it.
+      const ShadowMap::Ref buffer = recorder_.tensor_or_buffer_at(address);
+      if (!buffer || buffer->record.kind == log::BufferKind::kGraph ||
+          (buffer->record.flags & log::kMadeInCapture) != 0)
+        return;
+      const ShadowMap::Ref segment = recorder_.buffers().live_at(address);
+      if (segment && segment->is_graphs_pool) return;
+      if (!executable.held.insert(buffer->record.allocated).second) return;
+      recorder_.map_of(buffer->record).mark(address, &ShadowMap::Buffer::is_in_graph);
+    });
+  }
+}
+
+void Graphs::updated(const CallSite& site, const NodeUpdate& call) {
+  const NodeOrigin origin = nodes_.origin_here(contexts_.of(site.context)->device);
+  std::vector<Flight> work = nodes_.read(call.work, origin);
+
+  const std::lock_guard lock(mutex_);
+  const auto known = executables_.find(call.executable);
+  if (known == executables_.end()) return;
+  Executable& executable = known->second;
+  const auto position = executable.positions.find(call.node);
+  if (position == executable.positions.end() || position->second >= executable.plan->steps.size()) {
+    executable.is_unknown = true;
+    executable.held.clear();
+    return;
+  }
+  // Launches in flight keep the plan that they were made with.
+  if (executable.plan.use_count() > 1) executable.plan = std::make_shared<Plan>(*executable.plan);
+  std::shared_ptr<const Step>& step = executable.plan->steps[position->second];
+  const bool is_child = std::holds_alternative<CUgraph>(call.work);
+  for (Flight& one : work) {
+    log::OperationRecord& record = one.operation.record;
+    record.updated_at = origin.stack;
+    record.captured = origin.sequence;
+    if (is_child || step->work.empty()) continue;
+    record.stack = step->work[0].operation.record.stack;
+    one.stack_hold = step->work[0].stack_hold;
+    record.device = step->work[0].operation.record.device;
+  }
+  step = std::make_shared<Step>(Step{step->after, std::move(work), step->mark});
+  hold(executable, *step);
+}
+
+void Graphs::destroy_executable(const void* handle) {
+  const std::lock_guard lock(mutex_);
+  const auto known = executables_.extract(handle);
+  if (!known) return;
+  // A tensor that goes just before its graph is only a part of the same clearing up.
+  for (const auto& [note, launches_then] : known.mapped().notes) {
+    if (launches_then == launches()) incidents_.retract(*note);
+  }
+}
+
+/// Programs keep an address for a graph by mapping it again, or by leaving its block to a pool that
+/// nothing else takes from.
+bool Graphs::is_kept_in_place(const log::BufferRecord& freed) const {
+  const ShadowMap::Ref now = recorder_.buffers().live_at(freed.address);
+  if (freed.kind == log::BufferKind::kMapped) return now && now->record.kind == freed.kind;
+  return freed.kind == log::BufferKind::kTensor && now && now->is_segment &&
+         now->record.allocated < freed.allocated &&
+         (now->is_graphs_pool || !recorder_.tensors().live_at(freed.address));
+}
+
+Graphs::Start Graphs::begin_run(const void* handle) {
+  const std::lock_guard lock(mutex_);
+  const auto known = executables_.find(handle);
+  if (known == executables_.end()) return {};
+  Executable& executable = known->second;
+  executable.notes.clear();
+  if (executable.freed_untold > 0)
+    recorder_.count(log::Gap::kLostWarning, std::exchange(executable.freed_untold, 0));
+  ++executable.runs;
+  if (executable.is_unknown) return {nullptr, executable.has_collective};
+  Start start{std::make_shared<GraphRun>(GraphRun{executable.plan, executable.runs}),
+              executable.has_collective};
+  std::erase_if(executable.freed, [&](const log::BufferRecord& freed) {
+    if (is_kept_in_place(freed)) return false;
+    start.freed_buffers.push_back(freed);
+    return true;
+  });
+  return start;
+}
+
+void Graphs::cancel_run(const void* handle) {
+  const std::lock_guard lock(mutex_);
+  if (const auto known = executables_.find(handle); known != executables_.end())
+    --known->second.runs;
+}
+
+void Graphs::warn_of_launch(const Context& context, const Flight& launch,
+                            const log::BufferRecord& freed) {
+  if (std::optional<Flight> node =
+          node_holding(*launch.graph->plan, launch.operation.record, freed)) {
+    incidents_.note(log::Cause::kLaunchedOnFreed, context, {*std::move(node)}, freed, true);
+  }
+}
+
+// PyTorch's allocator may be holding its mutex, so nothing is printed here. Programs often free a
+// graph's buffers before they destroy it, and only a launch makes that a defect.
+void Graphs::buffer_freed(const log::BufferRecord& buffer) {
+  const std::lock_guard lock(mutex_);
+  bool is_noted = false;
+  for (auto& [handle, executable] : executables_) {
+    if (executable.held.erase(buffer.allocated) == 0) continue;
+    if (executable.freed.size() == kMostFreed) {
+      ++executable.freed_untold;
+      continue;
+    }
+    std::optional<Flight> node = node_holding(*executable.plan, {.sequence = buffer.freed}, buffer);
+    if (!node) continue;
+    executable.freed.push_back(buffer);
+    if (std::exchange(is_noted, true)) continue;
+    log::IncidentRecord* note = incidents_.note(log::Cause::kFreedInGraph, *executable.context,
+                                                {*std::move(node)}, buffer, false);
+    if (note && buffer.kind == log::BufferKind::kTensor)
+      executable.notes.emplace_back(note, launches());
+  }
+}
+
+}  // namespace cudaguard

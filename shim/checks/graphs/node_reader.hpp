@@ -1,0 +1,43 @@
+// Turns the nodes of the program's graphs into flights.
+#pragma once
+
+#include "shim/checks/graphs/node_origins.hpp"
+#include "shim/state/launches/graph_run.hpp"
+
+namespace cudaguard {
+
+/// Visits the addresses that a node is meant to use.
+template <class Visit>
+void for_each_address(const Flight& node, Visit visit) {
+  for (const log::Extent& extent : node.operation.extents()) visit(extent.address);
+  if (!node.kernel) return;
+  node.kernel->for_each_pointer(node.operation.tail, [&](uint64_t word, ArgumentWord place) {
+    if (place.is_meant) visit(word);
+  });
+}
+
+/// Thread-safe.
+class NodeReader {
+ public:
+  NodeReader(const Driver& driver, Recorder& recorder, KernelTable& kernels, CodeTable& codes)
+      : origins(driver), driver_(driver), recorder_(recorder), kernels_(kernels), codes_(codes) {}
+
+  NodeOrigins origins;
+
+  /// For a node that the calling thread has just made.
+  NodeOrigin origin_here(int32_t device);
+  /// The stream has just captured this.
+  void captured(CUstream stream, const NodeWork& work, int32_t device);
+
+  std::vector<Flight> read(const NodeWork& work, const NodeOrigin& origin);
+  /// `fallback` stands for the origin of a node that was not seen to be made.
+  std::vector<Flight> read(CUgraph graph, const GraphShape::Node& node, const NodeOrigin& fallback);
+
+ private:
+  const Driver& driver_;
+  Recorder& recorder_;
+  KernelTable& kernels_;
+  CodeTable& codes_;
+};
+
+}  // namespace cudaguard

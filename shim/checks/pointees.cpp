@@ -1,0 +1,110 @@
+#include "shim/checks/pointees.hpp"
+
+namespace cudaguard {
+namespace {
+
+using Glance = ShadowMap::Glance;
+using View = ShadowMap::View;
+
+/// Both maps, locked.
+class Finder {
+ public:
+  explicit Finder(Recorder& recorder)
+      : buffers_(recorder.buffers()), tensors_(recorder.tensors()) {}
+
+  /// The driver's buffer, and the finest one. Either may be null.
+  std::pair<Glance*, Glance*> at(uint64_t address) const {
+    Glance* allocation = buffers_.holder_of(address);
+    return {allocation,
+            allocation && allocation->is_segment ? tensors_.holder_of(address) : allocation};
+  }
+
+ private:
+  View buffers_;
+  View tensors_;
+};
+
+void take(Pointee& pointee, const Glance& allocation, Glance* holder) {
+  pointee.allocation = View::buffer_of(allocation);
+  if (!holder) return;
+  if (holder != &allocation) pointee.tensor = View::buffer_of(*holder);
+  if (pointee.is_bystander || pointee.address - holder->address >= holder->size) return;
+  const auto& uses = View::buffer_of(*holder)->uses;
+  if (std::exchange(holder->has_gap, false) && uses) uses->note_gap();
+}
+
+}  // namespace
+
+Pointees find_pointees(Recorder& recorder, const Options& options, const Kernel& kernel,
+                       std::string_view arguments) {
+  static const ParameterType& unknown = *new ParameterType;
+  // An audit tells launches apart by all their buffers, and a kernel's check may be of any.
+  const bool needs_all = options.audit || kernel.torch.entry;
+  const uint64_t largest = options.values ? uint64_t{options.values_kb} << 10 : 0;
+  const uint64_t largest_index =
+      options.values ? std::max(largest, uint64_t{options.values_index_kb} << 10) : 0;
+  const bool has_quarantine = !recorder.quarantine().is_empty();
+  size_t zones_left = options.redzones ? kMostZones : 0;
+  bool has_output = false;
+  Pointees found;
+  std::vector<Pointee>& pointees = found.all;
+  pointees.reserve(std::min(kernel.words.size(), kMostZones));
+
+  const Finder finder(recorder);
+  kernel.for_each_pointer(arguments, [&](uint64_t address, ArgumentWord place) {
+    const auto [allocation, holder] = finder.at(address);
+    if (!allocation) {
+      ShadowMap::Ref freed = has_quarantine ? recorder.quarantine().at(address) : nullptr;
+      if (freed)
+        pointees.push_back(
+            {.address = address, .parameter = place.parameter, .allocation = std::move(freed)});
+      return;
+    }
+    if (!holder) return;
+    const ParameterType& type = kernel.layout ? kernel.types.parameters[place.parameter] : unknown;
+    const bool is_inside = address - holder->address < holder->size;
+    const bool is_output = !has_output && is_inside && !type.points_to_const &&
+                           (type.kind == 'p' || kernel.torch.output_comes_first);
+    has_output |= is_output;
+    const bool is_bystander =
+        !needs_all &&
+        (!options.values || !is_inside ||
+         (!is_output && (holder->was_used || type.points_to_const) &&
+          holder->size >
+              (type.points_to_indices || holder->holds_indices ? largest_index : largest)));
+    if (is_inside && !type.points_to_const) {
+      holder->has_gap |= is_bystander;
+      holder->was_used = true;
+    }
+    if (!type.points_to_const && !holder->has_zone && !found.gap) found.gap = log::Gap::kNoRedzone;
+    if (is_bystander && zones_left == 0) {
+      const auto is_its = [&buffer = ShadowMap::View::buffer_of(*holder)](const Pointee& one) {
+        return one.holder() == buffer;
+      };
+      if (found.gap != log::Gap::kTooManyBuffers && holder->has_zone && !type.points_to_const &&
+          std::ranges::none_of(pointees, is_its))
+        found.gap = log::Gap::kTooManyBuffers;
+      return;
+    }
+    take(pointees.emplace_back(
+             Pointee{address, place.parameter, is_output, is_bystander, place.is_meant}),
+         *allocation, holder);
+    const auto is_same = [&last = pointees.back().holder()](const Pointee& one) {
+      return one.holder() == last;
+    };
+    if (zones_left > 0 && holder->has_zone &&
+        std::none_of(pointees.begin(), pointees.end() - 1, is_same))
+      --zones_left;
+  });
+  return found;
+}
+
+std::optional<Pointee> find_pointee(Recorder& recorder, uint64_t address) {
+  Pointee pointee{.address = address, .allocation = recorder.quarantine().at(address)};
+  const Finder finder(recorder);
+  if (const auto [allocation, holder] = finder.at(address); allocation)
+    take(pointee, *allocation, holder);
+  return pointee.allocation ? std::optional(pointee) : std::nullopt;
+}
+
+}  // namespace cudaguard

@@ -1,0 +1,44 @@
+// What a launch's pointers point at.
+#pragma once
+
+#include "common/format/options.hpp"
+#include "shim/state/kernels/kernel_table.hpp"
+
+namespace cudaguard {
+
+/// No more redzones than this are checked around one launch.
+inline constexpr size_t kMostZones = 16;
+
+struct Pointee {
+  uint64_t address = 0;
+  uint32_t parameter = 0;
+  bool is_output = false;  ///< By custom, a kernel's first pointer that it may write through.
+  /// Only its redzone matters. The buffer is too large for a snapshot, has had a first use, and is
+  /// not the output, so that a record of this use would never name a writer.
+  bool is_bystander = false;
+  bool is_meant = false;      ///< It is surely an argument, and no stale word in a struct.
+  ShadowMap::Ref allocation;  ///< As Recorder::allocation_at() has it.
+  ShadowMap::Ref tensor;      ///< With its padding.
+
+  /// The finest. Null in the rest of a segment.
+  const ShadowMap::Ref& holder() const { return allocation->is_segment ? tensor : allocation; }
+  /// Whether the holder is live, and the address not just in its padding.
+  bool is_inside() const {
+    return holder() && holder()->record.contains(address) && holder()->record.freed == 0;
+  }
+};
+
+struct Pointees {
+  std::vector<Pointee> all;
+  /// If the launch may write to a buffer that has no redzone, or whose redzone is not among these.
+  std::optional<log::Gap> gap;
+};
+
+/// Leaves out the words that point at nothing, and the bystanders beyond kMostZones.
+Pointees find_pointees(Recorder& recorder, const Options& options, const Kernel& kernel,
+                       std::string_view arguments);
+
+/// Empty if it points at nothing.
+std::optional<Pointee> find_pointee(Recorder& recorder, uint64_t address);
+
+}  // namespace cudaguard

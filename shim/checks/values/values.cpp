@@ -1,0 +1,248 @@
+#include "shim/checks/values/values.hpp"
+
+#include <bitset>
+
+#include "shim/state/kernels/pointer_words.hpp"
+
+namespace cudaguard {
+namespace {
+
+using log::Effect;
+using log::Omission;
+
+constexpr size_t kMostPointersFollowed = 64;
+constexpr uint64_t kKilobyte = 1024;
+
+bool holds_indices(const Use& use) { return (use.flags & log::kHoldsIndices) != 0; }
+
+/// One pointer may be const and another to the same buffer not.
+Effect stronger(Effect a, Effect b) {
+  return a == Effect::kReads ? b : b == Effect::kReads ? a : std::max(a, b);
+}
+
+}  // namespace
+
+/// Collects a launch's buffers, each once.
+class ValueKeeper::Arguments {
+ public:
+  Arguments(std::vector<Argument>& list, Recorder& recorder, const DeviceReader* reader)
+      : all(list), recorder_(recorder), reader_(reader) {}
+
+  /// Null unless the address is inside a live buffer.
+  Argument* find_or_add(const Pointee& pointee) {
+    if (pointee.is_bystander || !pointee.is_inside() || !pointee.holder()->uses) return nullptr;
+    const ShadowMap::Ref& buffer = pointee.holder();
+    const uint64_t identity = buffer->record.allocated;
+    for (size_t i = 0; maybe_known_[identity % maybe_known_.size()] && i < all.size(); ++i) {
+      if (all[i].buffer->record.allocated == identity) return &all[i];
+    }
+    maybe_known_.set(identity % maybe_known_.size());
+    Argument& added = all.emplace_back();
+    added.buffer = buffer;
+    added.use.size = buffer->record.size;
+    added.use.effect = Effect::kReads;
+    added.use.flags = buffer->holds_indices ? log::kHoldsIndices : 0;
+    added.is_readable = reader_ && reader_->may_read(*pointee.allocation);
+    return &added;
+  }
+
+  Argument* find_or_add(uint64_t address) {
+    const std::optional<Pointee> pointee = find_pointee(recorder_, address);
+    return pointee ? find_or_add(*pointee) : nullptr;
+  }
+
+  std::vector<Argument>& all;
+
+ private:
+  Recorder& recorder_;
+  const DeviceReader* reader_;
+  std::bitset<1024> maybe_known_;
+};
+
+void ValueKeeper::find_buffers(const Kernel& kernel, std::span<const Pointee> pointees,
+                               Arguments& arguments) {
+  static const ParameterType& unknown = *new ParameterType;
+  for (const Pointee& pointee : pointees) {
+    Argument* argument = arguments.find_or_add(pointee);
+    if (!argument) continue;
+    const ParameterType& type =
+        kernel.layout ? kernel.types.parameters[pointee.parameter] : unknown;
+    argument->is_untyped = argument->is_untyped || type.scalar == log::Scalar::kUnknown;
+    Use& use = argument->use;
+    use.effect = stronger(use.effect, pointee.is_output      ? Effect::kLikelyWrites
+                                      : type.points_to_const ? Effect::kReads
+                                                             : Effect::kUnknown);
+    if (type.points_to_indices) use.flags |= log::kHoldsIndices;
+  }
+}
+
+bool ValueKeeper::fits_its_buffer(const View& view) const {
+  const auto buffer = recorder_.tensor_or_buffer_at(view.address);
+  return buffer && view.span() <= buffer->record.end() - view.address;
+}
+
+std::vector<RangeCheck> ValueKeeper::checks_for(const Kernel& kernel,
+                                                const log::Operation& launch) {
+  if (!kernel.layout || !kernel.torch.entry) return {};
+  std::vector<RangeCheck> checks =
+      kernel.torch.checks_for({kernel.types, *kernel.layout, launch}, recent_);
+  for (RangeCheck& check : checks) {
+    // An empty table has no memory.
+    const bool table_fits = check.table.span() == 0 || fits_its_buffer(check.table);
+    check.confirmed = check.confirmed && table_fits && fits_its_buffer(check.view);
+  }
+  return checks;
+}
+
+void ValueKeeper::follow_tables(Arguments& arguments, LaunchValues& values) const {
+  std::vector<uint64_t>& pointers = values.pointers;
+  for (const Argument& argument : arguments.all) {
+    if (!argument.use.before || !argument.is_untyped) continue;
+    for_each_pointer_word(argument.use.before->bytes, [&](uint64_t word) {
+      // It may point at a buffer's end.
+      if (values.gap || !(recorder_.allocation_at(word) || recorder_.allocation_at(word - 1)))
+        return;
+      if (pointers.size() < kMostPointersFollowed) return pointers.push_back(word);
+      values.gap = log::Gap::kTooManyBuffers;
+    });
+  }
+  for (const uint64_t pointer : pointers) {
+    const size_t known = arguments.all.size();
+    Argument* reached = arguments.find_or_add(pointer);
+    if (arguments.all.size() == known) continue;
+    reached->is_untyped = true;
+    reached->use.effect = Effect::kUnknown;
+  }
+}
+
+bool ValueKeeper::take_snapshots(std::span<Argument> arguments, DeviceReader* reader,
+                                 uint64_t& budget) const {
+  std::vector<DeviceReader::Request> requests;
+  for (const bool takes_indices : {true, false}) {
+    for (auto& [buffer, use, is_untyped, is_readable] : arguments) {
+      if (holds_indices(use) != takes_indices) continue;
+      const uint64_t cost = std::max(use.size, kLeastSnapshotCostKb * kKilobyte);
+      // An audit is blind to indices that it lacks, and a buffer without a type may hold some.
+      // PyTorch's are told by the kernels that check them.
+      const bool may_hold_indices =
+          takes_indices ||
+          (options_.audit && is_untyped && buffer->record.kind != log::BufferKind::kTensor);
+      const unsigned largest =
+          std::max(options_.values_kb, may_hold_indices ? options_.values_index_kb : 0);
+      if (!is_readable) {
+        use.omission = Omission::kImpossible;
+      } else if (use.size > largest * kKilobyte) {
+        use.omission = Omission::kTooLarge;
+      } else if (cost > budget) {
+        use.omission = Omission::kOverBudget;
+      } else {
+        budget -= cost;
+        use.before = std::make_shared<Snapshot>(use.size);
+        requests.push_back({buffer->record.address, use.before->bytes});
+      }
+    }
+  }
+  if (requests.empty() || reader->read(requests)) return true;
+  for (Argument& argument : arguments) {
+    const auto is_missing = [&](const DeviceReader::Request& one) {
+      return one.is_left_out && one.address == argument.buffer->record.address;
+    };
+    if (std::ranges::none_of(requests, is_missing)) continue;
+    argument.use.omission = Omission::kImpossible;
+    argument.use.before.reset();
+  }
+  return false;
+}
+
+void ValueKeeper::run_checks(std::span<const RangeCheck> checks, LaunchValues& values,
+                             DeviceReader* reader) const {
+  using Clock = std::chrono::steady_clock;
+  const auto deadline =
+      Clock::now() + std::max<Clock::duration>(options_.wait, std::chrono::seconds(1));
+  const Fetch fetch = [&](uint64_t address, std::span<char> to) {
+    for (const Argument& argument : values.arguments) {
+      const log::BufferRecord& buffer = argument.buffer->record;
+      const uint64_t offset = address - buffer.address;
+      if (!argument.use.before || !buffer.contains(address) || to.size() > buffer.size - offset)
+        continue;
+      return argument.use.before->bytes.copy(to.data(), to.size(), offset) == to.size();
+    }
+    if (Clock::now() > deadline) {
+      recorder_.warn(
+          "a tensor was too large to be checked within wait_ms, so a failing assertion on it will "
+          "not be explained");
+    } else if (DeviceReader::Request request{address, to}; reader && reader->read({&request, 1})) {
+      return true;
+    }
+    values.gap = log::Gap::kNoValues;
+    return false;
+  };
+  for (const RangeCheck& check : checks) {
+    // A reading that may be wrong gets no more than a snapshot would.
+    if (!check.confirmed && check.view.span() > options_.values_budget_kb * kKilobyte) continue;
+    if (std::optional<BadValues> found = find_bad_values(check, fetch))
+      values.bad_values.push_back(std::move(*found));
+  }
+}
+
+std::shared_ptr<const LaunchValues> ValueKeeper::before_launch(const Kernel& kernel,
+                                                               const log::Operation& launch,
+                                                               std::span<const Pointee> pointees,
+                                                               DeviceReader* reader) {
+  if (!kernel.layout || kernel.is_collective) ++recorder_.unseen_writes;
+  auto values = std::make_shared<LaunchValues>();
+  values->arguments.reserve(std::count_if(pointees.begin(), pointees.end(),
+                                          [](const Pointee& one) { return !one.is_bystander; }));
+  Arguments arguments(values->arguments, recorder_, reader);
+  find_buffers(kernel, pointees, arguments);
+  if (arguments.all.empty()) return nullptr;
+  const std::vector<RangeCheck> checks = checks_for(kernel, launch);
+  for (const RangeCheck& check : checks) {
+    Argument* checked = check.confirmed ? arguments.find_or_add(check.view.address) : nullptr;
+    if (!checked || !log::is_integer(check.view.type)) continue;
+    recorder_.map_of(checked->buffer->record)
+        .mark(check.view.address, &ShadowMap::Buffer::holds_indices);
+    checked->use.flags |= log::kHoldsIndices;
+    // An index can share its storage with what it indexes.
+    if (!checked->buffer->record.contains(check.table.address))
+      checked->use.effect = Effect::kReads;
+  }
+  uint64_t budget = options_.values_budget_kb * kKilobyte;
+  bool has_all = take_snapshots(arguments.all, reader, budget);
+  const size_t passed = arguments.all.size();
+  follow_tables(arguments, *values);
+  has_all &= take_snapshots(std::span(arguments.all).subspan(passed), reader, budget);
+  if (!has_all) values->gap = log::Gap::kNoValues;
+  if (!checks.empty()) run_checks(checks, *values, reader);
+  for (BadValues& found : values->bad_values) found.record.operation = launch.record.sequence;
+
+  const auto operation = std::make_shared<const log::OperationRecord>(launch.record);
+  const uint64_t unseen_writes = recorder_.unseen_writes;
+  for (Argument& argument : arguments.all) {
+    if (argument.buffer->is_exported) argument.use.flags |= log::kAfterGap;
+    argument.use.operation = operation;
+    argument.buffer->uses->add(argument.use, unseen_writes);
+  }
+  // What a kernel reaches through these, it may write unseen.
+  if (!values->pointers.empty()) ++recorder_.unseen_writes;
+  return values;
+}
+
+void ValueKeeper::transferred(const log::OperationRecord& operation,
+                              std::span<const log::Extent> extents) {
+  for (const log::Extent& extent : extents) {
+    const auto pointee =
+        extent.written != 0 ? find_pointee(recorder_, extent.address) : std::nullopt;
+    const ShadowMap::Ref buffer = pointee && pointee->is_inside() ? pointee->holder() : nullptr;
+    if (!buffer || !buffer->uses) continue;
+    const bool has_gaps = extent.span() != extent.width * extent.rows * extent.slices;
+    Use use{.operation = std::make_shared<log::OperationRecord>(operation),
+            .offset = extent.address - buffer->record.address,
+            .size = extent.span(),
+            .effect = has_gaps ? Effect::kLikelyWrites : Effect::kWrites,
+            .omission = Omission::kImpossible};
+    buffer->uses->add(use, recorder_.unseen_writes);
+  }
+}
+
+}  // namespace cudaguard

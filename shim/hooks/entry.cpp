@@ -1,0 +1,257 @@
+// The shim's life. A preload reaches every shell and helper, so until cuInit it only asks
+// the driver to call InitializeInjection then: no output, no file, no library.
+#include <dlfcn.h>
+#include <unistd.h>
+
+#include <array>
+#include <cstdio>
+#include <cstdlib>
+
+#include "common/format/launcher_link.hpp"
+#include "common/format/log_name.hpp"
+#include "shim/base/environment.hpp"
+#include "shim/base/gate.hpp"
+#include "shim/base/host_ranges.hpp"
+#include "shim/base/import_patch.hpp"
+#include "shim/base/launcher.hpp"
+#include "shim/base/messages.hpp"
+#include "shim/guard/guard.hpp"
+#include "shim/hooks/attachment.hpp"
+#include "shim/hooks/cupti_subscriber.hpp"
+#include "shim/hooks/ways_in.hpp"
+#include "shim/incidents/report_tool.hpp"
+
+namespace cudaguard {
+namespace {
+
+std::atomic<bool> attached{false};
+std::atomic<Guard*> the_guard{nullptr};
+std::atomic<bool> uses_wrappers{false};
+std::atomic<Adoption*> the_adoption{nullptr};
+std::array<char, 512> unwatched_reason{};
+pid_t loaded_in = 0;
+
+/// Shared by all processes of one `cudaguard run`. Without that, it is the process's own, and
+/// stays the same across exec so that the new program does not replace the old one's log.
+uint64_t run_identity() {
+  if (const std::string run = own_variable(kRunVariable); !run.empty())
+    return std::hash<std::string>()(run);
+  const std::string status = read_proc_file("/proc/self/stat");
+  size_t start_time = status.rfind(')');
+  for (int field = 2; field < 22 && start_time != std::string::npos; ++field) {
+    start_time = status.find(' ', start_time + 1);
+  }
+  if (start_time == std::string::npos) return log::now_ns();
+  return std::hash<std::string>()(
+      read_proc_file("/proc/sys/kernel/random/boot_id") + std::to_string(getpid()) +
+      status.substr(start_time, status.find(' ', start_time + 1) - start_time));
+}
+
+void before_fork() {
+  if (the_guard) unwinding_and_forks.begin_event();  // In a child, the count of uses is stale.
+}
+
+/// CUDA is unusable in a child, and a CUPTI call can hang there.
+void in_forked_child() {
+  inert = true;
+  if (Guard* guard = the_guard.exchange(nullptr)) guard->writer().file().close_after_fork();
+}
+
+/// Null in a child of vfork(), _Fork() or clone(), which has run no fork handler and has no log.
+Guard* own_guard() {
+  Guard* guard = the_guard;
+  const bool is_own =
+      guard && guard->writer().file().first_header().pid == static_cast<uint32_t>(getpid());
+  return is_own ? guard : nullptr;
+}
+
+void note_quick_exit() {
+  if (Guard* guard = own_guard()) guard->process_exits_abruptly();
+}
+
+/// Any other status may come from the handler of a crash, whose log is wanted.
+[[noreturn]] void followed_exit(int status) {
+  if (status == 0) note_quick_exit();
+  _exit(status);
+}
+
+/// Forked workers, such as those of Python's multiprocessing, end without running exit handlers.
+void follow_quick_exits() {
+  std::at_quick_exit(note_quick_exit);
+  const auto patches = std::to_array<ImportPatch>({
+      {"_exit", reinterpret_cast<void*>(followed_exit)},
+      {"_Exit", reinterpret_cast<void*>(followed_exit)},
+  });
+  patch_all_imports(patches);
+}
+
+ParsedOptions read_options() { return parse_options(own_variable(kOptionsVariable)); }
+
+/// Another tool that the driver injects will want CUPTI for itself.
+bool other_tool_is_injected() {
+  const char* path = std::getenv(kInjectionVariable);
+  return path && *path && std::string_view(path).find("libcudaguard") == std::string_view::npos;
+}
+
+/// The wheel brings one, which the unwinder then finds by its name. A search path in the shim would
+/// cost every process that it is preloaded into.
+void load_bundled_unwinder() {
+  if (dlopen("libunwind.so.8", RTLD_LAZY | RTLD_NOLOAD)) return;
+  const std::string shim = shim_path();
+  const std::string path = shim.substr(0, shim.rfind('/')) + "/cudaguard/bundled/libunwind.so.8";
+  if (access(path.c_str(), R_OK) == 0) dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+}
+
+void start_guard(bool is_late) {
+  remember_own_variables();
+  follow_pythons_variables();
+  Launcher::get();
+  const ParsedOptions parsed = read_options();
+  for (const std::string& error : parsed.errors) say(error + ". It is ignored.");
+  for (const std::string& warning : parsed.warnings) say(warning);
+  const Options& options = parsed.options;
+
+  std::optional<Driver> driver = Driver::find(options.queries);
+  if (!driver) throw std::runtime_error("libcuda.so.1 is not loaded");
+  if (!is_late) driver->variables_at_start = DriverVariables::read();
+  load_bundled_unwinder();
+  the_guard = new Guard(options, *driver, expand_log_name(options.log).value(), run_identity());
+  pthread_atfork(
+      before_fork, [] { unwinding_and_forks.end_event(); }, in_forked_child);
+  follow_quick_exits();
+  if (is_late) the_adoption = new Adoption(the_guard.load()->services());
+  const bool wraps = !is_late && wrappers_work && options.hooks != HookChoice::kCupti;
+  if (wraps) the_guard.load()->writer().set_flag(log::kWrapHooks);
+  uses_wrappers = wraps;
+  if (options.hooks == HookChoice::kWrap && !wraps) {
+    throw std::runtime_error("hooks=wrap needs the shim in LD_PRELOAD, in front of the driver");
+  }
+  if (options.hooks != HookChoice::kWrap && !(wraps && other_tool_is_injected())) {
+    subscribe_to_cupti(*the_guard, options.cupti, driver->version, wraps, the_adoption);
+  }
+  post(Letter::kStarted, "");
+}
+
+bool cuda_has_started() {
+  const std::optional<Driver> driver = Driver::find(true);
+  int count = 0;
+  const CUresult result = driver ? driver->device_count(&count) : CUDA_ERROR_NOT_INITIALIZED;
+  return result == CUDA_SUCCESS || result == CUDA_ERROR_DEINITIALIZED;
+}
+
+/// Has the driver call this very copy of the shim, unless the wrappers will.
+void ask_for_injection() {
+  if (!other_tool_is_injected()) {
+    setenv(kInjectionVariable, shim_path().c_str(), 1);
+  } else if (const char* preload = std::getenv("LD_PRELOAD");
+             !preload || std::string_view(preload).find("libcudaguard") == std::string_view::npos) {
+    throw std::runtime_error(std::string(kInjectionVariable) + " names another tool");
+  }
+}
+
+/// The driver never called us. That is fine unless the program did use CUDA.
+void warn_if_cuda_ran() {
+  if (!cuda_has_started()) return;
+  const char* other = std::getenv(kInjectionVariable);
+  say(std::string("this program used CUDA, but it was NOT watched: ") + kInjectionVariable +
+          (other ? std::string(" is ") + other : " is unset") + ", and must name " + shim_path() +
+          " when CUDA starts",
+      Letter::kUnwatched);
+  Launcher::get().add(&RunSlot::unwatched);
+}
+
+[[gnu::constructor]] void on_load() {
+  through_gate([] {
+    loaded_in = getpid();
+    remember_own_variables();
+    // The variable holds one path, and another tool's is kept.
+    const char* other = std::getenv(kInjectionVariable);
+    Dl_info self{};
+    if ((other && *other) || dladdr(&loaded_in, &self) == 0) return;
+    const std::string path = self.dli_fname[0] == '/' ? self.dli_fname : shim_path();
+    setenv(kInjectionVariable, path.c_str(), 1);
+  });
+}
+
+// This runs after the program's exit handlers and static destructors, which may still use CUDA.
+[[gnu::destructor]] void on_unload() {
+  if (Guard* guard = own_guard()) {
+    if (is_interrupted()) return guard->process_exits_abruptly();
+    try {
+      inside_gate = true;
+      guard->process_exits();  // Not through the gate: a shim that gave up closes its log too.
+    } catch (const std::exception& error) {
+      give_up(error.what());
+    }
+  } else if (!attached && getpid() == loaded_in) {
+    through_gate(warn_if_cuda_ran);
+  }
+}
+
+}  // namespace
+
+void attach() {
+  if (inside_gate || attached.exchange(true)) return;
+  through_gate([] { start_guard(false); });
+}
+
+Attachment attach_on_request() {
+  through_gate([] {
+    remember_own_variables();
+    if (attached) return;
+    if (!cuda_has_started()) return ask_for_injection();
+    if (!attached.exchange(true)) start_guard(true);
+  });
+  if (inert) return Attachment::kFailed;
+  if (the_adoption) return Attachment::kLate;
+  return the_guard ? Attachment::kFromTheStart : Attachment::kWaitingForCuda;
+}
+
+const char* why_unwatched() {
+  return unwatched_reason[0] != 0 ? unwatched_reason.data()
+                                  : "this process was forked after CUDA had started";
+}
+
+Guard* running_guard() { return the_guard; }
+
+Adoption* late_adoption() { return the_adoption; }
+
+bool wrappers_are_wanted() {
+  static std::atomic<int> wanted{-1};
+  if (wanted < 0)
+    through_gate([] { wanted = read_options().options.hooks != HookChoice::kCupti ? 1 : 0; });
+  return wanted > 0;
+}
+
+Guard* guard_for_wrappers() { return uses_wrappers ? the_guard.load() : nullptr; }
+
+void give_up(const char* reason) noexcept {
+  if (inert.exchange(true)) return;
+  std::snprintf(unwatched_reason.data(), unwatched_reason.size(), "%s", reason);
+  try {
+    if (Guard* guard = the_guard) guard->mark_unwatched(reason);
+    say_unwatched(reason);
+  } catch (const std::exception&) {
+    constexpr std::string_view kLastWords =
+        "cudaguard: out of memory; the program is NOT watched\n";
+    write_to_stderr(kLastWords);
+  }
+}
+
+}  // namespace cudaguard
+
+/// The driver may call this more than once. It reports success even when the shim has given up,
+/// so that the program's own cuInit is unaffected.
+// NOLINTNEXTLINE(readability-identifier-naming)
+extern "C" [[gnu::visibility("default")]] int InitializeInjection() {
+  cudaguard::attach();
+  return 1;
+}
+
+/// GCC's AddressSanitizer ends a program in which any library comes before its own, lest that
+/// replace malloc(). The shim does not. ASan asks for this before it has started.
+// NOLINTNEXTLINE(readability-identifier-naming,bugprone-reserved-identifier)
+extern "C" [[gnu::visibility("default"), gnu::no_sanitize_address]] const char*
+__asan_default_options() {
+  return "verify_asan_link_order=0";
+}

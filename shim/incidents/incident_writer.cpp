@@ -1,0 +1,181 @@
+#include "shim/incidents/incident_writer.hpp"
+
+#include "shim/base/environment.hpp"
+#include "shim/base/host_ranges.hpp"
+#include "shim/device/device_reader.hpp"
+
+namespace cudaguard {
+namespace {
+
+constexpr size_t kHistoryLength = 16;
+constexpr size_t kSearchedForLastGood = 2048;
+
+size_t room_left_by(log::Cause cause) {
+  return cause == log::Cause::kAudit         ? log::RecordWriter::kRoomLeftByAudits
+         : cause == log::Cause::kDeviceError ? 0
+                                             : log::RecordWriter::kRoomLeftByFindings;
+}
+
+}  // namespace
+
+void collect_addresses(const log::Operation& operation, std::set<uint64_t>& addresses) {
+  for (const log::Extent& extent : operation.extents()) addresses.insert(extent.address);
+  if (!operation.is_launch()) return;
+  // At every byte, for packed structs.
+  for (size_t at = 0; at + sizeof(uint64_t) <= operation.tail.size(); ++at) {
+    addresses.insert(log::from_bytes<uint64_t>(std::string_view(operation.tail).substr(at)));
+  }
+}
+
+log::IncidentRecord* IncidentWriter::write(Facts& facts) {
+  log::IncidentRecord& incident = facts.record;
+  const bool is_audit = incident.cause == log::Cause::kAudit;
+  incident.id = log::IncidentId{++count_};
+  incident.count = std::max<uint64_t>(incident.count, 1);
+  incident.time_ns = log::now_ns();
+  incident.values_budget_kb = options_.values ? std::max(options_.values_budget_kb, 1U) : 0;
+
+  std::string tail = facts.more_records;
+  if (const std::string test = current_test(); !test.empty())
+    log::RecordView::of(log::TestRecord{}, test).append_to(tail);
+  for (Flight& subject : facts.subjects) {
+    subject.operation.record.role = log::Role::kSubject;
+    subject.operation.view().append_to(tail);
+    collect_addresses(subject.operation, facts.addresses);
+    if (subject.values) subject.values->collect_addresses(facts.addresses);
+    if (subject.values && incident.error == CUDA_ERROR_ILLEGAL_ADDRESS)
+      subject.values->collect_stored_pointers(facts.addresses);
+    for (const log::BufferRecord& tensor : subject.private_tensors)
+      log::RecordView::of(tensor).append_to(tail);
+    if (!subject.kernel || subject.operation.record.node != 0 ||
+        incident.cause != log::Cause::kDeviceError)
+      continue;
+    if (std::optional<log::Operation> good = last_good_before(subject)) {
+      good->record.role = log::Role::kLastGood;
+      good->view().append_to(tail);
+    }
+  }
+  tail += surroundings(facts);
+  if (!is_audit && incident.cause != log::Cause::kLeak) tail += history(facts);
+
+  log::RecordWriter& writer = recorder_.writer();
+  const auto record = log::RecordView::of(incident, tail);
+  const size_t room_left = room_left_by(incident.cause);
+  using enum log::RecordWriter::Priority;
+  auto* written = static_cast<log::IncidentRecord*>(
+      is_audit ? writer.append_values(record, room_left)
+               : writer.append(record, room_left == 0 ? kFatal : kEssential));
+  if (!written) return nullptr;
+  recorder_.dictionary().write_for(record, room_left);
+  for (const Flight& subject : facts.subjects) {
+    if (subject.values) subject.values->write(recorder_, incident.id, !is_audit);
+    if (options_.values && !is_audit) write_bystanders(subject, incident.id);
+    if (subject.code) subject.code->write(recorder_);
+  }
+  return written;
+}
+
+/// So that the report can say which option would have covered them.
+void IncidentWriter::write_bystanders(const Flight& launch, log::IncidentId incident) {
+  const log::OperationRecord& record = launch.operation.record;
+  if (!launch.kernel || record.node != 0 || options_.async) return;
+  std::set<log::Sequence> known;
+  for (size_t i = 0; launch.values && i < launch.values->arguments.size(); ++i)
+    known.insert(launch.values->arguments[i].buffer->record.allocated);
+  launch.kernel->for_each_pointer(launch.operation.tail, [&](uint64_t word, ArgumentWord place) {
+    const ShadowMap::Ref buffer = recorder_.tensor_or_buffer_at(word);
+    if (!buffer || buffer->record.allocated > record.sequence ||
+        !known.insert(buffer->record.allocated).second)
+      return;
+    const bool holds_indices = buffer->holds_indices ||
+                               (launch.kernel->layout &&
+                                launch.kernel->types.parameters[place.parameter].points_to_indices);
+    const log::UseRecord use{
+        .buffer = buffer->record.allocated,
+        .size = buffer->record.size,
+        .incident = incident,
+        .omission = is_plain_device_memory(buffer->record.kind) ||
+                            buffer->record.kind == log::BufferKind::kTensor
+                        ? log::Omission::kTooLarge
+                        : log::Omission::kImpossible,
+        .flags = static_cast<uint8_t>(log::kAfterGap | (holds_indices ? log::kHoldsIndices : 0)),
+        .operation = record};
+    recorder_.add_values(use);
+  });
+}
+
+// Only the ring knows of those that nobody waited for.
+std::optional<log::Operation> IncidentWriter::last_good_before(const Flight& launch) {
+  const log::OperationRecord& failed = launch.operation.record;
+  std::optional<log::Operation> good = launch.kernel->last_good();
+  if (!options_.async) return good;
+  for (log::Operation& one :
+       recorder_.writer().operations_before(failed.sequence, kSearchedForLastGood)) {
+    if (one.is_launch() && one.record.symbol == failed.symbol &&
+        one.record.state == log::OperationState::kFinished)
+      good = std::move(one);
+  }
+  return good;
+}
+
+/// The buffers and host mappings at and around the addresses.
+std::string IncidentWriter::surroundings(const Facts& facts) {
+  const Context* context = facts.context;
+  std::vector<ShadowMap::Buffer> buffers = recorder_.buffers().around(facts.addresses);
+  for (ShadowMap::Buffer& tensor :
+       recorder_.tensors().around(context ? facts.addresses : std::set<uint64_t>())) {
+    const auto segment = recorder_.buffers().live_at(tensor.record.address);
+    if (!segment && tensor.record.freed == 0) continue;  // It went with its context.
+    tensor.context = segment ? segment->context : nullptr;
+    tensor.record.reach = segment ? segment->record.reach : 0;
+    buffers.push_back(tensor);
+  }
+  std::string records;
+  for (ShadowMap::Buffer& buffer : buffers) {
+    if (context && contexts_.has_peer_access(context->handle, buffer.context)) {
+      buffer.record.reach |= log::device_bit(context->device);
+    }
+    log::RecordView::of(buffer.record).append_to(records);
+  }
+  if (facts.record.cause == log::Cause::kAudit) return records;
+  const std::vector<HostRange> host = read_host_ranges();
+  if (host.empty()) recorder_.count(log::Gap::kLostHostMappings);
+  for (const HostRange& range : host) {
+    const auto inside = facts.addresses.lower_bound(range.record.start);
+    if (inside != facts.addresses.end() && *inside < range.record.end) {
+      log::RecordView::of(range.record, range.name).append_to(records);
+    }
+  }
+  return records;
+}
+
+std::string IncidentWriter::history(const Facts& facts) {
+  const log::Sequence end = facts.subjects.empty()
+                                ? recorder_.next_sequence()
+                                : facts.subjects.back().operation.record.sequence;
+  std::string records;
+  for (log::Operation& earlier : recorder_.writer().operations_before(end, kHistoryLength)) {
+    earlier.record.role = log::Role::kHistory;
+    earlier.tail.resize(earlier.is_launch() ? 0
+                                            : std::min(earlier.tail.size(), sizeof(log::Extent)));
+    earlier.view().append_to(records);
+  }
+  return records;
+}
+
+void IncidentWriter::describe_tensors(log::IncidentRecord& incident, std::set<uint64_t> addresses,
+                                      bool in_launch) {
+  const std::vector<HostRange> host = read_host_ranges();
+  std::erase_if(addresses, [&](uint64_t address) {
+    const auto holds_it = [&](const HostRange& range) {
+      return address >= range.record.start && address < range.record.end;
+    };
+    return !recorder_.buffers().live_at(address) &&
+           std::none_of(host.begin(), host.end(), holds_it);
+  });
+  torch_.describe(incident, addresses, in_launch);
+  // That may have added the forward stack.
+  recorder_.dictionary().write_for(log::RecordView::of(incident), room_left_by(incident.cause));
+}
+
+}  // namespace cudaguard

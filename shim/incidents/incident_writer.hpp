@@ -1,0 +1,51 @@
+// Copies into one incident all that its diagnosis will need.
+#pragma once
+
+#include <set>
+
+#include "shim/device/contexts.hpp"
+#include "shim/frameworks/torch/hooks.hpp"
+
+namespace cudaguard {
+
+/// Whatever may be an address. Which of them are is for the report to say.
+void collect_addresses(const log::Operation& operation, std::set<uint64_t>& addresses);
+
+/// Thread-safe.
+class IncidentWriter {
+ public:
+  struct Facts {
+    log::IncidentRecord record{};
+    /// For a bad call, one without a kernel.
+    std::vector<Flight> subjects;
+    /// Besides those in the subjects.
+    std::set<uint64_t> addresses;
+    /// Null for a bad call, which is judged as the driver judges it, by whole segments.
+    const Context* context = nullptr;
+    std::string more_records;
+  };
+
+  IncidentWriter(const Options& options, Recorder& recorder, Contexts& contexts,
+                 torch::Hooks& torch)
+      : options_(options), recorder_(recorder), contexts_(contexts), torch_(torch) {}
+
+  /// Gives the record its id, and completes the addresses. Returns it in the log, or null without
+  /// room.
+  log::IncidentRecord* write(Facts& facts);
+  void describe_tensors(log::IncidentRecord& incident, std::set<uint64_t> addresses,
+                        bool in_launch);
+
+ private:
+  std::optional<log::Operation> last_good_before(const Flight& launch);
+  void write_bystanders(const Flight& launch, log::IncidentId incident);
+  std::string surroundings(const Facts& facts);
+  std::string history(const Facts& facts);
+
+  const Options& options_;
+  Recorder& recorder_;
+  Contexts& contexts_;
+  torch::Hooks& torch_;
+  std::atomic<uint32_t> count_{0};
+};
+
+}  // namespace cudaguard

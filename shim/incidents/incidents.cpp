@@ -1,0 +1,319 @@
+#include "shim/incidents/incidents.hpp"
+
+#include <thread>
+
+#include "shim/base/launcher.hpp"
+#include "shim/base/messages.hpp"
+#include "shim/incidents/report_tool.hpp"
+#include "shim/state/launches/graph_run.hpp"
+
+namespace cudaguard {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr int kMostLeaksPrinted = 10;
+constexpr int kMostNotes = 256;
+constexpr int kMostNotesPrinted = 10;
+constexpr size_t kMostSubjects = 64;
+
+/// Puts the nodes that may be running in place of their graphs' launches. Returns false if some had
+/// to be left out.
+bool single_out_nodes(std::vector<Flight>& launches) {
+  std::vector<Flight> all;
+  for (Flight& launch : launches) {
+    if (all.size() > kMostSubjects) break;
+    const bool has_nodes =
+        launch.graph && launch.operation.record.state != log::OperationState::kFinished;
+    if (has_nodes) {
+      std::ranges::move(running_nodes(launch, kMostSubjects + 1), std::back_inserter(all));
+    } else {
+      all.push_back(std::move(launch));
+    }
+  }
+  const bool is_whole = all.size() <= kMostSubjects;
+  all.resize(std::min(all.size(), kMostSubjects));
+  launches = std::move(all);
+  return is_whole;
+}
+
+std::string in_words(std::span<const Flight> launches) {
+  constexpr size_t kMostNamed = 4;
+  std::string names;
+  for (const Flight& flight : launches.first(std::min(launches.size(), kMostNamed))) {
+    names += (names.empty() ? " in launch " : " or launch ") +
+             std::to_string(flight.operation.record.index);
+    if (flight.kernel) names += " of " + flight.kernel->name;
+  }
+  return launches.size() > kMostNamed ? names + " or another" : names;
+}
+
+}  // namespace
+
+std::unique_lock<std::timed_mutex> Incidents::take_turn() {
+  return {reporting_,
+          std::chrono::system_clock::now() + torch::kLongestDescription + kLongestReport + 1s};
+}
+
+void Incidents::wait_for_report() { take_turn(); }
+
+void Incidents::device_error(Context& context, CUresult error, const CallSite& site,
+                             uint32_t flags) {
+  if (context.dead) return;
+  const auto turn = take_turn();
+  if (context.fault_is_known.exchange(true)) return;
+  Flights::Suspects in_flight = context.flights.suspects();
+  if (had_device_error_ && in_flight.flights.empty()) {
+    context.dead = true;
+    return;
+  }
+
+  IncidentWriter::Facts facts{{.cause = log::Cause::kDeviceError, .error = error, .flags = flags}};
+  log::IncidentRecord& incident = facts.record;
+  if (other_work_may_be_guilty(context)) incident.flags |= log::kOtherContextMayBeGuilty;
+  had_device_error_ = true;
+  in_flight.marks_in_doubt |= std::ranges::any_of(in_flight.flights, has_lost_node_marks);
+  if (in_flight.marks_in_doubt && !in_flight.flights.empty()) incident.flags |= log::kMarksInDoubt;
+  if (!single_out_nodes(in_flight.flights) || in_flight.more) incident.flags |= log::kMoreInFlight;
+  if (site.name) {
+    incident.noticed_by = recorder_.call_symbol(site.name);
+    incident.noticed_at = recorder_.stacks().capture();
+  }
+  const bool is_this_call = !site.name && in_flight.flights.size() == 1;
+  facts.subjects = std::move(in_flight.flights);
+  facts.context = &context;
+
+  log::IncidentRecord* written = writer_.write(facts);
+  if (error == CUDA_ERROR_ASSERT) {
+    flush_assertions(context, site.context);
+    write_assertions(incident.id);
+  }
+  if (written) writer_.describe_tensors(*written, facts.addresses, is_this_call);
+  announce(written, "CUDA error " + std::to_string(error) + in_words(facts.subjects));
+  context.dead = true;
+}
+
+/// A fault may take the process's other contexts with it, above all those on its own device.
+bool Incidents::other_work_may_be_guilty(const Context& context) const {
+  const auto contexts = contexts_.all();
+  return had_device_error_ || context.shares_faults ||
+         std::any_of(contexts.begin(), contexts.end(), [&](const auto& other) {
+           return other.get() != &context && !other->flights.is_empty() &&
+                  (other->device == context.device || !probe_.is_healthy(*other));
+         });
+}
+
+void Incidents::bad_call(log::Cause cause, log::Operation operation, uint64_t address,
+                         CUresult result) {
+  const uint64_t pointer = operation.extents().at(0).address;
+  const ShadowMap::Ref live = recorder_.buffers().live_at(pointer);
+  const log::BufferRecord buffer =
+      live ? live->record
+           : recorder_.buffers().freed_at(pointer).value_or(ShadowMap::Buffer()).record;
+  const Site site{cause,
+                  operation.record.symbol,
+                  operation.record.stack,
+                  buffer.allocated_at,
+                  buffer.freed_at,
+                  {pointer == 0, pointer == address,
+                   cause == log::Cause::kBadFree && pointer == buffer.address}};
+
+  const auto turn = take_turn();
+  if (count_repeat(site)) return;
+  IncidentWriter::Facts facts{{.address = address, .cause = cause, .error = result},
+                              {{std::move(operation)}},
+                              {address - 1}};
+  announce(write_new(site, facts),
+           cause == log::Cause::kBadFree ? "a bad free" : "a bad copy or set");
+}
+
+std::optional<log::IncidentRecord*> Incidents::count_repeat(const Site& site) {
+  const std::lock_guard lock(sites_mutex_);
+  const auto known = sites_.find(site);
+  if (known == sites_.end()) return std::nullopt;
+  if (known->second) ++known->second->count;
+  return known->second;
+}
+
+void Incidents::forget_repeats() {
+  const std::lock_guard lock(sites_mutex_);
+  sites_.clear();
+}
+
+log::IncidentRecord* Incidents::write_new(const Site& site, IncidentWriter::Facts& facts) {
+  log::IncidentRecord* written = writer_.write(facts);
+  const std::lock_guard lock(sites_mutex_);
+  sites_.emplace(site, written);
+  return written;
+}
+
+void Incidents::damage(const Context& context, const Damage& damage, const Flight* launch,
+                       const CallSite& site, uint32_t flags) {
+  const log::BufferRecord& owner = damage.owner.record;
+  const log::OperationRecord culprit = launch ? launch->operation.record : log::OperationRecord{};
+  const Site where{log::Cause::kDamage, culprit.symbol, culprit.stack, owner.allocated_at,
+                   owner.freed_at};
+  if (damage.is_beside_other) flags |= log::kBesideOtherDamage;
+  const auto turn = take_turn();
+  if (count_repeat(where)) return;
+  IncidentWriter::Facts facts{{.cause = log::Cause::kDamage, .flags = flags},
+                              {},
+                              {owner.address, damage.record.zone_end},
+                              &context};
+  if (launch) {
+    facts.subjects = {*launch};
+  } else {
+    facts.record.noticed_by = recorder_.call_symbol(site.name);
+    facts.record.noticed_at = recorder_.stacks().capture();
+  }
+  log::RecordView::of(damage.record).append_to(facts.more_records);
+  log::RecordView::of(owner).append_to(facts.more_records);
+  log::IncidentRecord* written = write_new(where, facts);
+  if (written) writer_.describe_tensors(*written, facts.addresses, launch != nullptr);
+  announce(written, owner.freed != 0 ? "a write to a freed buffer" : "a write outside a buffer");
+}
+
+void Incidents::leak(const Leaks::Site& leak) {
+  IncidentWriter::Facts facts{
+      {.count = leak.buffers, .address = leak.bytes, .cause = log::Cause::kLeak}};
+  log::RecordView::of(leak.first).append_to(facts.more_records);
+  const log::IncidentRecord* written = writer_.write(facts);
+  if (leaks_ < kMostLeaksPrinted) {
+    if (announce(written, "a leak")) ++leaks_;  // Suppressed leaks must not crowd out a new one.
+    return;
+  }
+  count_findings(1);
+  if (!written) recorder_.count(log::Gap::kLostFinding);
+  if (leaks_++ == kMostLeaksPrinted)
+    say("there are more leaks in " + recorder_.writer().file().path());
+}
+
+log::IncidentRecord* Incidents::hang(const Context& context, std::vector<Flight> stuck,
+                                     std::string streams, std::chrono::nanoseconds duration) {
+  const auto turn = take_turn();
+  IncidentWriter::Facts facts{
+      {.address = static_cast<uint64_t>(duration.count()), .cause = log::Cause::kHang},
+      stuck,
+      {},
+      &context,
+      std::move(streams)};
+  if (!single_out_nodes(facts.subjects)) facts.record.flags |= log::kMoreInFlight;
+  // A graph may be waiting for its turn, or be in a node that has no mark.
+  if (facts.subjects.empty()) facts.subjects = {stuck.front()};
+  log::IncidentRecord* written = writer_.write(facts);
+  announce(written, "a hang" + in_words(facts.subjects));
+  return written;
+}
+
+log::IncidentRecord* Incidents::note(log::Cause cause, const Context& context,
+                                     std::vector<Flight> subjects, const log::BufferRecord& buffer,
+                                     bool prints) {
+  const log::OperationRecord& user = subjects.front().operation.record;
+  const Site site{cause, user.symbol, user.stack, buffer.allocated_at, buffer.freed_at};
+  if (const auto known = count_repeat(site)) return *known;
+  if (++notes_ > kMostNotes) {
+    recorder_.count(log::Gap::kLostWarning);
+    return nullptr;
+  }
+  for (Flight& subject : subjects) {
+    subject.values.reset();
+    subject.code.reset();
+  }
+  IncidentWriter::Facts facts{{.cause = cause}, std::move(subjects), {}, &context};
+  log::RecordView::of(buffer).append_to(facts.more_records);
+  log::IncidentRecord* written = write_new(site, facts);
+  hid_any_ = true;
+  if (!written) recorder_.count(log::Gap::kLostWarning);
+  if (!written || !prints) return written;
+  Launcher::get().add(&RunSlot::warnings);
+  if (++notes_printed_ > kMostNotesPrinted) return written;
+  const auto turn = take_turn();
+  const std::optional<Judgement> judged = deliver_incident(recorder_.writer(), *written);
+  if (!judged) {
+    say_without_report(recorder_.writer(), "a launch may use a buffer that has been freed",
+                       Letter::kNote);
+  } else if (judged->text.empty()) {
+    Launcher::get().add(&RunSlot::warnings, -1);  // It is suppressed.
+  }
+  return written;
+}
+
+void Incidents::retract(log::IncidentRecord& note) {
+  const std::lock_guard lock(sites_mutex_);
+  --note.count;
+}
+
+log::IncidentRecord* Incidents::audit(const Context& context, const Flight& launch) {
+  IncidentWriter::Facts facts{{.cause = log::Cause::kAudit}, {launch}, {}, &context};
+  return writer_.write(facts);
+}
+
+bool Incidents::run_audit() {
+  const std::optional<Judgement> judged = deliver_audit(recorder_.writer());
+  if (!judged) {
+    say_without_report(recorder_.writer(), "the audit has not been judged", Letter::kNote);
+  } else if (judged->has_findings) {
+    const std::vector<std::string> verdicts = verdicts_in(judged->text);
+    count_findings(std::max(static_cast<int32_t>(verdicts.size()), 1));
+    if (!verdicts.empty()) Launcher::get().set_verdict(verdicts[0]);
+  }
+  return judged.has_value();
+}
+
+/// The documented moment for the text is a sync, which returns at once in a dead context. In any
+/// other it could wait for ever.
+void Incidents::flush_assertions(const Context& context, CUcontext current) {
+  if (context.handle == current) {
+    driver_.synchronize_context();
+  } else {
+    probe_.in_context(context, [&] { return driver_.synchronize_context(); });
+  }
+}
+
+void Incidents::write_assertions(log::IncidentId incident) {
+  // Should a thread of the driver print the text, give that time to start and to stop.
+  const auto start = std::chrono::steady_clock::now();
+  while (true) {
+    const uint64_t heard = tap_.lines_heard();
+    std::this_thread::sleep_for(20ms);
+    const auto limit = heard == 0 ? 300ms : 3000ms;
+    if ((heard != 0 && heard == tap_.lines_heard()) ||
+        std::chrono::steady_clock::now() - start > limit) {
+      break;
+    }
+  }
+  uint64_t left_out = tap_.lines_heard();
+  for (const AssertionTap::Assertion& assertion : tap_.take()) {
+    const log::AssertionRecord record{assertion.threads, incident, 0};
+    if (recorder_.writer().append(log::RecordView::of(record, assertion.first_line),
+                                  log::RecordWriter::Priority::kFatal))
+      left_out -= std::min(left_out, assertion.threads);
+  }
+  recorder_.count(log::Gap::kLostAssertion, left_out);
+}
+
+void Incidents::count_findings(int32_t more) {
+  findings_ += more;
+  Launcher::get().add(&RunSlot::findings, more);
+}
+
+// It counts before it is judged, since the process may not live to hear the tool's answer.
+bool Incidents::announce(const log::IncidentRecord* written, const std::string& one_line) {
+  log::RecordWriter& writer = recorder_.writer();
+  count_findings(1);
+  if (!written) recorder_.count(log::Gap::kLostFinding);
+  const std::optional<Judgement> judged =
+      written ? deliver_incident(writer, *written) : std::nullopt;
+  if (judged && !judged->has_findings) {
+    count_findings(-1);
+    hid_any_ = true;
+    return false;
+  }
+  const std::vector<std::string> verdicts = verdicts_in(judged ? judged->text : "");
+  Launcher::get().set_verdict(verdicts.empty() ? one_line : verdicts[0]);
+  if (!judged) say_without_report(writer, one_line, Letter::kFinding, written != nullptr);
+  Launcher::get().set_log(writer.file().flush() ? writer.file().path() : "");
+  return true;
+}
+
+}  // namespace cudaguard

@@ -1,0 +1,110 @@
+// Writes the facts behind a finding to the log, and has it printed before the program goes on.
+#pragma once
+
+#include <atomic>
+#include <map>
+#include <mutex>
+
+#include "shim/checks/leaks/leaks.hpp"
+#include "shim/checks/redzones/zone_watch.hpp"
+#include "shim/device/stream_probe.hpp"
+#include "shim/incidents/assertion_tap.hpp"
+#include "shim/incidents/incident_writer.hpp"
+
+namespace cudaguard {
+
+/// Thread-safe.
+class Incidents {
+ public:
+  Incidents(const Options& options, const Driver& driver, Recorder& recorder, Contexts& contexts,
+            StreamProbe& probe, torch::Hooks& torch, AssertionTap& tap)
+      : driver_(driver),
+        recorder_(recorder),
+        contexts_(contexts),
+        probe_(probe),
+        writer_(options, recorder, contexts, torch),
+        tap_(tap) {}
+
+  /// A sticky error. The first thread to meet it reports it, and the others wait for that, lest
+  /// they end the process first. The site has no name in the wait behind a launch.
+  void device_error(Context& context, CUresult error, const CallSite& site, uint32_t flags = 0);
+
+  /// A copy, set or free that the shadow map proves wrong. A repeat only raises the count.
+  void bad_call(log::Cause cause, log::Operation operation, uint64_t address, CUresult result);
+
+  /// `launch` did it, or if that is null, some earlier work. Repeats are counted likewise.
+  void damage(const Context& context, const Damage& damage, const Flight* launch,
+              const CallSite& site, uint32_t flags = 0);
+  void leak(const Leaks::Site& leak);
+
+  /// `streams` are the records of all busy streams. Returns the record in the log, or null.
+  log::IncidentRecord* hang(const Context& context, std::vector<Flight> stuck, std::string streams,
+                            std::chrono::nanoseconds duration);
+
+  /// Something risky with a buffer, which is no finding. Repeats are counted. Returns as hang()
+  /// does.
+  log::IncidentRecord* note(log::Cause cause, const Context& context, std::vector<Flight> subjects,
+                            const log::BufferRecord& buffer, bool prints);
+  /// Takes back one count of a note.
+  void retract(log::IncidentRecord& note);
+
+  /// Returns the record in the log, or null without room.
+  log::IncidentRecord* audit(const Context& context, const Flight& launch);
+  /// Has the recorded launches replayed, and their findings printed. False if that failed.
+  bool run_audit();
+
+  bool had_device_error() const { return had_device_error_; }
+  /// How many findings have been announced, or are being. Repeats and suppressed ones do not count.
+  uint32_t findings() const { return findings_; }
+  /// Whether some incident turned out to be suppressed, or only a note.
+  bool hid_any() const { return hid_any_; }
+  /// A new test or cell begins, which is to be told of a defect that an earlier one had too.
+  void forget_repeats();
+  /// Returns once no finding is being printed, or after a time limit.
+  void wait_for_report();
+
+ private:
+  /// What two incidents must share to be one finding. It has all that a suppression can go by, so
+  /// that a suppression of one never hides another.
+  struct Site {
+    log::Cause cause{};
+    log::SymbolId symbol{};  ///< The kernel or call.
+    log::StackId stack{};
+    log::StackId allocated_at{};  ///< Of the buffer.
+    log::StackId freed_at{};
+    /// For a bad call, in which way its pointer is wrong.
+    std::array<bool, 3> flaws{};
+
+    // NOLINTNEXTLINE(modernize-use-nullptr): it misreads the generated comparison.
+    auto operator<=>(const Site&) const = default;
+  };
+
+  std::unique_lock<std::timed_mutex> take_turn();
+  /// Empty for a new site.
+  std::optional<log::IncidentRecord*> count_repeat(const Site& site);
+  log::IncidentRecord* write_new(const Site& site, IncidentWriter::Facts& facts);
+  bool other_work_may_be_guilty(const Context& context) const;
+  void flush_assertions(const Context& context, CUcontext current);
+  void write_assertions(log::IncidentId incident);
+  /// Returns whether it is a finding, and not suppressed.
+  bool announce(const log::IncidentRecord* written, const std::string& one_line);
+  void count_findings(int32_t more);
+
+  const Driver& driver_;
+  Recorder& recorder_;
+  Contexts& contexts_;
+  StreamProbe& probe_;
+  IncidentWriter writer_;
+  AssertionTap& tap_;
+  std::timed_mutex reporting_;
+  std::atomic<uint32_t> findings_{0};
+  std::atomic<int> leaks_{0};
+  std::atomic<int> notes_{0};
+  std::atomic<int> notes_printed_{0};
+  std::atomic<bool> had_device_error_{false};
+  std::atomic<bool> hid_any_{false};
+  std::mutex sites_mutex_;
+  std::map<Site, log::IncidentRecord*> sites_;
+};
+
+}  // namespace cudaguard

@@ -1,0 +1,30 @@
+// Runs cudaguard-report on a finding, so that the shim holds no diagnosis, DWARF or JSON code.
+#pragma once
+
+#include <chrono>
+#include <optional>
+#include <string>
+
+#include "shim/base/mailbox.hpp"
+#include "shim/log/record_writer.hpp"
+
+namespace cudaguard {
+
+inline constexpr std::chrono::seconds kLongestReport{30};
+
+/// The absolute path of libcudaguard.so itself.
+std::string shim_path();
+
+/// Has the tool judge one incident, and with `prints` put its text on the program's stderr. Empty
+/// if the tool failed.
+std::optional<Judgement> print_incident(log::RecordWriter& writer, log::IncidentId incident,
+                                        bool prints);
+/// The same for the audit.
+std::optional<Judgement> print_audit(log::RecordWriter& writer, bool prints);
+
+/// The one line for what the tool has not printed. It says where the details are, if `is_recorded`,
+/// and the first time also what is wrong with the tool.
+void say_without_report(log::RecordWriter& writer, const std::string& text, Letter kind,
+                        bool is_recorded = true);
+
+}  // namespace cudaguard

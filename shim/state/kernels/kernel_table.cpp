@@ -1,0 +1,209 @@
+#include "shim/state/kernels/kernel_table.hpp"
+
+namespace cudaguard {
+namespace {
+
+constexpr size_t kMostArgumentBytes = 32768;
+/// The larger structs of libraries have unused parts, which hold stale pointers.
+constexpr size_t kLargestPlainStruct = 64;
+constexpr size_t kMostExtraEntries = 16;
+constexpr size_t kUnloadedKernelsKept = 1024;
+constexpr const char* kGraphName = "CUDA graph";
+
+/// If the driver tells no count, the queries run until one fails with "invalid value". That leaves
+/// a line in the driver's log of errors, which some frameworks show.
+Recorder::Layout query_layout(const Driver& driver, void* handle, bool is_kernel) {
+  const auto& query = is_kernel ? driver.kernel_parameter : driver.function_parameter;
+  const auto& ask = is_kernel ? driver.kernel_parameter_count : driver.function_parameter_count;
+  size_t count = 0;
+  const bool has_count = ask(handle, &count) == CUDA_SUCCESS;
+  std::vector<log::Parameter> layout;
+  while (layout.size() < kMostArgumentBytes) {
+    if (has_count && layout.size() == count) return layout;
+    size_t offset = 0;
+    size_t size = 0;
+    const CUresult result = query(handle, layout.size(), &offset, &size);
+    if (result == CUDA_ERROR_INVALID_VALUE) return layout;
+    if (result != CUDA_SUCCESS || offset + size > kMostArgumentBytes) break;
+    layout.push_back({static_cast<uint32_t>(offset), static_cast<uint32_t>(size)});
+  }
+  return std::nullopt;
+}
+
+/// The buffer may be shorter than the declared parameters.
+std::string packed_arguments(void** extra) {
+  const char* buffer = nullptr;
+  const size_t* size = nullptr;
+  for (size_t i = 0; i < 2 * kMostExtraEntries && extra[i] != CU_LAUNCH_PARAM_END; i += 2) {
+    if (extra[i] == CU_LAUNCH_PARAM_BUFFER_POINTER) buffer = static_cast<char*>(extra[i + 1]);
+    if (extra[i] == CU_LAUNCH_PARAM_BUFFER_SIZE) size = static_cast<size_t*>(extra[i + 1]);
+  }
+  return buffer && size && *size <= kMostArgumentBytes ? std::string(buffer, *size) : std::string();
+}
+
+/// NCCL posts a kernel's network work only after the launch has returned.
+bool is_collective(std::string_view name) {
+  if (name.starts_with("_Z")) {
+    name.remove_prefix(std::min(name.find_first_not_of("_ZNL0123456789"), name.size()));
+  }
+  return name.starts_with("nccl");
+}
+
+/// XLA times a kernel behind this one, and releases it once all is queued.
+bool is_delay_kernel(std::string_view name) {
+  return name == "DelayKernel" || name.find("11DelayKernel") != std::string_view::npos;
+}
+
+void find_words(Kernel& kernel) {
+  const bool is_pytorchs = kernel.types.name.find("at::native::") != std::string::npos;
+  for (uint32_t i = 0; kernel.layout && i < kernel.layout->size(); ++i) {
+    const auto [offset, size] = (*kernel.layout)[i];
+    const ParameterType& type = kernel.types.parameters[i];
+    const auto is_a = [&](std::string_view name) { return type.spelling.starts_with(name); };
+    const bool all_are_meant = (!is_pytorchs && size <= kLargestPlainStruct) || type.kind == 'p' ||
+                               is_a("std::array<char*") || is_a("at::detail::Array<char*");
+    for (auto at = static_cast<uint32_t>(log::padded(offset)); at + 8 <= offset + size; at += 8) {
+      kernel.words.push_back(
+          {at, i, all_are_meant || (at == offset && is_a("at::cuda::detail::TensorInfo<"))});
+    }
+    kernel.argument_bytes = std::max(kernel.argument_bytes, offset + size);
+  }
+}
+
+}  // namespace
+
+std::string Kernel::arguments_of(const Launch& launch) const {
+  if (!launch.parameters) return launch.extra ? packed_arguments(launch.extra) : std::string();
+  std::string bytes(argument_bytes, '\0');
+  for (size_t i = 0; layout && i < layout->size(); ++i) {
+    const auto [offset, size] = (*layout)[i];
+    if (!launch.parameters[i]) return bytes.substr(0, offset);
+    if (size == sizeof(void*)) {
+      std::memcpy(&bytes[offset], launch.parameters[i],
+                  sizeof(void*));  // A size that is known needs no call.
+    } else {
+      std::memcpy(&bytes[offset], launch.parameters[i], size);
+    }
+  }
+  return bytes;
+}
+
+void Kernel::describe(const Launch& launch, log::Operation& operation) const {
+  operation.record.grid = launch.grid;
+  operation.record.block = launch.block;
+  operation.record.shared_bytes = launch.shared_bytes;
+  operation.tail = arguments_of(launch);
+}
+
+std::optional<log::Operation> Kernel::last_good() const {
+  const std::lock_guard lock(mutex_);
+  return last_good_;
+}
+
+void Kernel::set_last_good(const log::Operation& launch) {
+  const std::lock_guard lock(mutex_);
+  last_good_ = launch;
+}
+
+std::shared_ptr<Kernel> KernelTable::find(const Launch& launch, const char* cupti_name) {
+  if (launch.is_graph) return find_graph(launch.handle);
+  const std::string_view told = cupti_name ? cupti_name : "";
+  std::unique_lock lock(mutex_);
+  // The name is compared as well, since a stale layout would make us read past the arguments.
+  const auto known = by_handle_.find(launch.handle);
+  if (known != by_handle_.end() && (told.empty() || known->second.cupti_name == told))
+    return known->second.kernel;
+  const auto learnt = learnt_.find(launch.handle);
+  const auto known_as_kernel =
+      learnt == learnt_.end() ? std::nullopt : std::optional(learnt->second.is_kernel);
+  const std::string name(told.empty() && known_as_kernel ? learnt->second.name : told);
+  lock.unlock();
+  std::shared_ptr<Kernel> kernel = ask_driver(launch.handle, known_as_kernel, name, !told.empty());
+  lock.lock();
+  kernel = intern(std::move(kernel));
+  loaded_[launch.handle] = kernel;
+  by_handle_[launch.handle] = {std::string(told), kernel};
+  return kernel;
+}
+
+/// One kernel has a handle for each context, and a new one each time it is loaded.
+std::shared_ptr<Kernel> KernelTable::intern(std::shared_ptr<Kernel> kernel) {
+  const size_t hash = BytesHash()(kernel->name);
+  for (auto [next, last] = by_name_.equal_range(hash); next != last; ++next) {
+    std::shared_ptr<Kernel> known = next->second.lock();
+    if (known && known->name == kernel->name && known->layout == kernel->layout) return known;
+  }
+  if (by_name_.size() > 2 * names_after_sweep_ + kUnloadedKernelsKept) {
+    std::erase_if(by_name_, [](const auto& one) { return one.second.expired(); });
+    names_after_sweep_ = by_name_.size();
+  }
+  std::tie(kernel->symbol, kernel->symbol_hold) =
+      recorder_.add_symbol(kernel->name, kernel->layout);
+  by_name_.emplace(hash, kernel);
+  return kernel;
+}
+
+std::shared_ptr<Kernel> KernelTable::ask_driver(void* handle, std::optional<bool> known_as_kernel,
+                                                std::string_view known_name, bool is_told) {
+  auto kernel = std::make_shared<Kernel>();
+  kernel->name = known_name;
+  // A successful name query settles the family. A parameter query could not: for a handle of the
+  // other family it may fail just as it does for a kernel without parameters.
+  const bool first = known_as_kernel.value_or(false);
+  for (const bool is_kernel : {first, !first}) {
+    const auto& query_name = is_kernel ? driver_.kernel_name : driver_.function_name;
+    const char* name = nullptr;
+    if (!handle || query_name(&name, handle) != CUDA_SUCCESS || !name) continue;
+    if (!is_told) kernel->name = name;
+    kernel->layout = query_layout(driver_, handle, is_kernel);
+    if (known_as_kernel || (kernel->layout && !kernel->layout->empty())) break;
+  }
+  kernel->types = KernelTypes::of(kernel->name, kernel->layout ? kernel->layout->size() : 0);
+  find_words(*kernel);
+  kernel->torch.recognise(kernel->types);
+  kernel->is_collective = is_collective(kernel->name);
+  kernel->waits_for_host = is_delay_kernel(kernel->name);
+  if (kernel->is_collective || kernel->waits_for_host) kernel->policy.never_wait();
+  return kernel;
+}
+
+std::shared_ptr<Kernel> KernelTable::find_graph(const void* handle) {
+  const std::lock_guard lock(mutex_);
+  std::shared_ptr<Kernel>& graph = graphs_[handle];
+  if (!graph) {
+    graph = std::make_shared<Kernel>();
+    graph->name = kGraphName;
+    graph->symbol = recorder_.call_symbol(kGraphName);
+  }
+  return graph;
+}
+
+void KernelTable::learn(const void* handle, const void* parent, bool is_kernel, const char* name) {
+  const std::lock_guard lock(mutex_);
+  learnt_[handle] = {is_kernel, name ? name : ""};
+  children_[parent].insert(handle);
+  by_handle_.erase(handle);
+}
+
+void KernelTable::forget_kernels() {
+  const std::lock_guard lock(mutex_);
+  by_handle_.clear();
+}
+
+void KernelTable::unloaded(const void* handle) {
+  const std::lock_guard lock(mutex_);
+  graphs_.erase(handle);
+  let_go(handle);
+}
+
+void KernelTable::let_go(const void* handle) {
+  learnt_.erase(handle);
+  if (auto kernel = loaded_.extract(handle))
+    recently_unloaded_.push_back(std::move(kernel.mapped()));
+  if (recently_unloaded_.size() > kUnloadedKernelsKept) recently_unloaded_.pop_front();
+  if (const auto children = children_.extract(handle)) {
+    for (const void* child : children.mapped()) let_go(child);
+  }
+}
+
+}  // namespace cudaguard

@@ -1,0 +1,59 @@
+#include "shim/state/launches/launch_values.hpp"
+
+#include "shim/state/kernels/pointer_words.hpp"
+
+namespace cudaguard {
+namespace {
+
+bool write_use(Recorder& recorder, log::IncidentId incident, const ShadowMap::Buffer& buffer,
+               const Use& use) {
+  log::UseRecord record = use.record(buffer.record.allocated);
+  record.incident = incident;
+  if (use.before && recorder.add_values(record, use.before->bytes)) return true;
+  if (use.before) record.omission = log::Omission::kImpossible;
+  return recorder.add_values(record);
+}
+
+}  // namespace
+
+void LaunchValues::collect_addresses(std::set<uint64_t>& addresses) const {
+  for (const BadValues& found : bad_values) addresses.insert(found.record.first_bad);
+  addresses.insert(pointers.begin(), pointers.end());
+}
+
+void LaunchValues::collect_stored_pointers(std::set<uint64_t>& addresses) const {
+  // Each buffer has its own share, so that one full of numbers does not crowd out a descriptor.
+  constexpr size_t kMostOfABuffer = 256;
+  constexpr uint64_t kAboveUserSpace = uint64_t{1} << 48;
+  for (const Argument& argument : arguments) {
+    if (!argument.use.before) continue;
+    const size_t most = addresses.size() + kMostOfABuffer;
+    for_each_pointer_word(argument.use.before->bytes, [&](uint64_t word) {
+      if (word < kAboveUserSpace && addresses.size() < most) addresses.insert(word);
+    });
+  }
+}
+
+// The most important first, in case the room runs out.
+void LaunchValues::write(Recorder& recorder, log::IncidentId incident, bool with_history) const {
+  for (BadValues found : bad_values) {
+    found.record.incident = incident;
+    recorder.writer().append(
+        log::RecordView::of(found.record, log::bytes_of(found.view.data(), found.view.size())),
+        log::RecordWriter::Priority::kFatal);
+  }
+  std::vector<std::vector<Use>> histories;
+  for (const Argument& argument : arguments) {
+    histories.push_back(argument.buffer->uses->history_of(argument.use));
+    write_use(recorder, incident, *argument.buffer, histories.back().back());
+  }
+  for (size_t at = 0; with_history && at < arguments.size(); ++at) {
+    // From the newest, so that what is written has no gap.
+    const std::vector<Use>& uses = histories[at];
+    for (size_t i = uses.size() - 1;
+         i > 0 && write_use(recorder, incident, *arguments[at].buffer, uses[i - 1]);)
+      --i;
+  }
+}
+
+}  // namespace cudaguard

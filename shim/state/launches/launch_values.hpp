@@ -1,0 +1,33 @@
+// What a launch's buffers held before it ran. It reaches the log only with an incident.
+#pragma once
+
+#include <set>
+
+#include "shim/checks/values/range_scan.hpp"
+#include "shim/state/recorder/recorder.hpp"
+
+namespace cudaguard {
+
+struct LaunchValues {
+  struct Argument {
+    ShadowMap::Ref buffer;
+    Use use;
+    bool is_untyped = false;
+    bool is_readable = false;
+  };
+
+  std::vector<Argument> arguments;  ///< Each buffer once.
+  std::vector<BadValues> bad_values;
+  /// Found inside the snapshots.
+  std::vector<uint64_t> pointers;
+  /// What kept these from being whole, if anything.
+  std::optional<log::Gap> gap;
+
+  /// Those that matter, and need not be among the launch's arguments.
+  void collect_addresses(std::set<uint64_t>& addresses) const;
+  /// The words in the snapshots that may be pointers to anything, such as host or freed memory.
+  void collect_stored_pointers(std::set<uint64_t>& addresses) const;
+  void write(Recorder& recorder, log::IncidentId incident, bool with_history) const;
+};
+
+}  // namespace cudaguard

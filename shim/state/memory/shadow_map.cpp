@@ -1,0 +1,255 @@
+#include "shim/state/memory/shadow_map.hpp"
+
+namespace cudaguard {
+namespace {
+
+uint64_t padding_cost_of(const ShadowMap::Buffer& buffer) {
+  return buffer.record.kind == log::BufferKind::kTensor
+             ? buffer.padding
+             : cost_of_padding(buffer.record.size, buffer.padded_size());
+}
+
+}  // namespace
+
+// Others may hold the buffer as it was.
+template <class Change>
+void ShadowMap::change(Entry& entry, Change how) {
+  auto changed = std::make_shared<Buffer>(*entry.buffer);
+  how(*changed);
+  entry.is_segment = changed->is_segment;
+  entry.holds_indices = changed->holds_indices;
+  entry.buffer = std::move(changed);
+}
+
+void ShadowMap::add(const Buffer& buffer) {
+  const log::BufferRecord& record = buffer.record;
+  if (record.size == 0) return;
+  const std::lock_guard lock(mutex_);
+  const bool may_repeat =
+      record.kind == log::BufferKind::kGlobal || record.kind == log::BufferKind::kImported;
+  const auto same = may_repeat ? live_.find(record.address) : live_.end();
+  if (same == live_.end() || same->second.buffer->record.kind != record.kind ||
+      same->second.buffer->record.size != record.size) {
+    insert(buffer);
+  } else if (record.kind == log::BufferKind::kImported) {  // A variable was merely looked up again.
+    change(same->second, [](Buffer& one) { ++one.references; });
+  }
+}
+
+void ShadowMap::insert(const Buffer& buffer) {
+  const log::BufferRecord& record = buffer.record;
+  auto next = live_.lower_bound(record.address);
+  if (next != live_.begin()) {
+    Entry& below = std::prev(next)->second;
+    below.padded_size = std::min(below.padded_size, record.address - below.address);
+    if (below.buffer->record.contains(record.address)) --next;
+  }
+  while (next != live_.end() && next->first < record.end()) {
+    writer_.remove_buffer(next->second.slot);
+    next = erase(next);
+  }
+  if (spare_.empty()) {
+    next = live_.emplace_hint(next, record.address, Entry());
+  } else {
+    spare_.back().key() = record.address;
+    next = live_.insert(next, std::move(spare_.back()));
+    spare_.pop_back();
+  }
+  next->second = {{record.address, buffer.padded_size(), record.size, buffer.is_segment,
+                   buffer.holds_indices, buffer.zone != nullptr},
+                  {},
+                  std::make_shared<Buffer>(buffer),
+                  take_vacated(record),
+                  writer_.add_buffer(record)};
+  remember(record.address, next->second);
+  padding_cost_ += padding_cost_of(buffer);
+  const uint64_t end = std::max(lowest_ + extent_, record.address + buffer.padded_size());
+  lowest_ = extent_ == 0 ? record.address : std::min(lowest_, record.address);
+  extent_ = end - lowest_;
+}
+
+ShadowMap::Entries::iterator ShadowMap::erase(Entries::iterator entry) {
+  const auto next = std::next(entry);
+  if (const auto& zone = entry->second.buffer->zone) zone->is_gone = true;
+  padding_cost_ -= padding_cost_of(*entry->second.buffer);
+  entry->second = {};
+  spare_.push_back(live_.extract(entry));
+  return next;
+}
+
+// The allocator cuts a block from the front of a free one, so what lies behind it stays vacated.
+std::shared_ptr<const ShadowMap::Stamped> ShadowMap::take_vacated(const log::BufferRecord& record) {
+  std::shared_ptr<const Stamped> former;
+  auto next = vacated_.upper_bound(record.address);
+  if (next != vacated_.begin() && std::prev(next)->second.end > record.address) --next;
+  while (next != vacated_.end() && next->first < record.end()) {
+    const Vacated taken = std::move(next->second);
+    next = vacated_.erase(next);
+    if (!former || taken.tensor->record.freed > former->record.freed) former = taken.tensor;
+    if (taken.end > record.end()) vacated_.emplace_hint(next, record.end(), taken);
+  }
+  return former;
+}
+
+std::vector<ShadowMap::Buffer> ShadowMap::free(uint64_t address, uint64_t size,
+                                               const Filter& filter, const Free& how) {
+  const std::lock_guard lock(mutex_);
+  std::vector<Buffer> before;
+  auto next = live_.lower_bound(address);
+  while (next != live_.end() && next->first - address < size) {
+    const auto current = next++;
+    Entry& entry = current->second;
+    if (!filter(*entry.buffer)) continue;
+    before.push_back(*entry.buffer);
+    if (entry.buffer->references > 1 && !how.every_reference) {
+      change(entry, [](Buffer& one) { --one.references; });
+      continue;
+    }
+    Buffer& buffer = freed_.emplace_back(Freed{*entry.buffer, entry.slot}).buffer;
+    buffer.record = how.applied_to(buffer.record);
+    buffer.freed_on = how.stream;
+    buffer.uses.reset();
+    buffer.zone.reset();
+    writer_.update_buffer(entry.slot, buffer.record);
+    if (buffer.record.kind == log::BufferKind::kTensor && entry.stamps[0].lane != 0) {
+      if (vacated_.size() >= kMostVacated) {
+        vacated_.erase(vacated_.begin());
+        writer_.count(log::Gap::kForgottenBuffer);
+      }
+      vacated_[entry.address] = {buffer.record.end(),
+                                 std::make_shared<Stamped>(Stamped{buffer.record, entry.stamps})};
+    }
+    erase(current);
+  }
+  for (; freed_.size() > kFreedBuffersKept; freed_.pop_front()) {
+    writer_.remove_buffer(freed_.front().slot);
+    writer_.count(log::Gap::kForgottenBuffer);
+  }
+  return before;
+}
+
+void ShadowMap::restore(const std::vector<Buffer>& buffers) {
+  const std::lock_guard lock(mutex_);
+  for (const Buffer& buffer : buffers) {
+    const auto freed = std::find_if(freed_.rbegin(), freed_.rend(), [&](const Freed& one) {
+      return one.buffer.record.allocated == buffer.record.allocated;
+    });
+    if (freed != freed_.rend()) {
+      writer_.remove_buffer(freed->slot);
+      freed_.erase(std::next(freed).base());
+    }
+    insert(buffer);
+    if (buffer.zone) buffer.zone->is_gone = false;
+  }
+}
+
+void ShadowMap::forget_streams_of_frees() {
+  const std::lock_guard lock(mutex_);
+  for (Freed& one : freed_) one.buffer.freed_on = 0;
+}
+
+void ShadowMap::mark(uint64_t address, bool Buffer::*flag) {
+  const std::lock_guard lock(mutex_);
+  Entry* entry = holder(address);
+  if (!entry || !entry->buffer->record.contains(address) || *entry->buffer.*flag) return;
+  change(*entry, [&](Buffer& one) { one.*flag = true; });
+}
+
+void ShadowMap::set_access(uint64_t address, uint64_t size, log::BufferKind kind, int32_t device,
+                           bool granted) {
+  const std::lock_guard lock(mutex_);
+  const uint64_t bit = log::device_bit(device);
+  for (auto next = live_.lower_bound(address); next != live_.end() && next->first - address < size;
+       ++next) {
+    Entry& entry = next->second;
+    if (entry.buffer->record.kind != kind) continue;
+    change(entry, [&](Buffer& one) {
+      one.record.reach = granted ? one.record.reach | bit : one.record.reach & ~bit;
+    });
+    writer_.update_buffer(entry.slot, entry.buffer->record);
+  }
+}
+
+void ShadowMap::remember(uint64_t address, Entry& entry) const {
+  Entry** pair = &cache_[cache_index(address)];
+  if (pair[0] != &entry) pair[1] = std::exchange(pair[0], &entry);
+}
+
+ShadowMap::Entry* ShadowMap::search(uint64_t address) const {
+  const auto above = live_.upper_bound(address);
+  if (above == live_.begin()) return nullptr;
+  Entry& entry = std::prev(above)->second;
+  if (address - entry.address >= entry.padded_size) return nullptr;
+  remember(address, entry);
+  return &entry;
+}
+
+ShadowMap::Ref ShadowMap::live_at(uint64_t address) const {
+  const std::lock_guard lock(mutex_);
+  const Entry* entry = holder(address);
+  return entry && entry->buffer->record.contains(address) ? entry->buffer : nullptr;
+}
+
+ShadowMap::Ref ShadowMap::holder_of(uint64_t address) const {
+  const std::lock_guard lock(mutex_);
+  const Entry* entry = holder(address);
+  return entry ? entry->buffer : nullptr;
+}
+
+ShadowMap::Ref ShadowMap::live_before(uint64_t address) const {
+  const std::lock_guard lock(mutex_);
+  if (const Entry* touching = holder(address - 1)) return touching->buffer;
+  const auto next = live_.lower_bound(address);
+  return next == live_.begin() ? nullptr : std::prev(next)->second.buffer;
+}
+
+std::vector<ShadowMap::Buffer> ShadowMap::all_live() const {
+  const std::lock_guard lock(mutex_);
+  std::vector<Buffer> all;
+  for (const auto& [address, entry] : live_) all.push_back(*entry.buffer);
+  return all;
+}
+
+std::vector<ShadowMap::Stamped> ShadowMap::stamped_in(uint64_t address, uint64_t size) const {
+  const std::lock_guard lock(mutex_);
+  std::vector<Stamped> found;
+  for (auto next = live_.lower_bound(address); next != live_.end() && next->first - address < size;
+       ++next) {
+    const Entry& entry = next->second;
+    if (entry.stamps[0].lane != 0) found.push_back({entry.buffer->record, entry.stamps});
+  }
+  return found;
+}
+
+std::optional<ShadowMap::Buffer> ShadowMap::freed_at(uint64_t address) const {
+  const std::lock_guard lock(mutex_);
+  const auto last = std::find_if(freed_.rbegin(), freed_.rend(), [&](const Freed& one) {
+    return one.buffer.record.contains(address);
+  });
+  return last == freed_.rend() ? std::nullopt : std::optional(last->buffer);
+}
+
+std::vector<ShadowMap::Buffer> ShadowMap::around(const std::set<uint64_t>& addresses) const {
+  constexpr int kMostFreed = 4;
+  if (addresses.empty()) return {};
+  const std::lock_guard lock(mutex_);
+  std::set<const Buffer*> chosen;
+  std::map<uint64_t, int> freed_count;
+  std::for_each(freed_.rbegin(), freed_.rend(), [&](const Freed& one) {
+    const log::BufferRecord& record = one.buffer.record;
+    for (auto at = addresses.lower_bound(record.address);
+         at != addresses.end() && record.contains(*at); ++at) {
+      if (freed_count[*at]++ < kMostFreed) chosen.insert(&one.buffer);
+    }
+  });
+  for (const uint64_t address : addresses) {
+    const auto above = live_.upper_bound(address);
+    if (above != live_.end()) chosen.insert(above->second.buffer.get());
+    if (above != live_.begin()) chosen.insert(std::prev(above)->second.buffer.get());
+  }
+  std::vector<Buffer> found;
+  for (const Buffer* buffer : chosen) found.push_back(*buffer);
+  return found;
+}
+
+}  // namespace cudaguard

@@ -1,0 +1,214 @@
+// Every live buffer of the process, and the most recently freed ones.
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <map>
+#include <mutex>
+#include <optional>
+#include <set>
+#include <utility>
+#include <vector>
+
+#include "shim/base/fast_mutex.hpp"
+#include "shim/log/record_writer.hpp"
+#include "shim/state/memory/buffer_uses.hpp"
+#include "shim/state/memory/stamp.hpp"
+#include "shim/state/memory/zone.hpp"
+
+namespace cudaguard {
+
+/// Thread-safe. Each change is mirrored into the log's buffer table, as far as that has room.
+class ShadowMap {
+ public:
+  static constexpr size_t kFreedBuffersKept = 16384;
+
+  struct Buffer {
+    log::BufferRecord record{};
+    /// The context, and the module or graphics resource, whose end frees it. Either may be null.
+    const void* context = nullptr;
+    const void* owner = nullptr;
+    /// Tells apart the streams of stream-ordered frees.
+    uint64_t freed_on = 0;
+    /// Opening one IPC handle twice gives one address, which must be closed twice.
+    uint32_t references = 1;
+    bool is_segment = false;           ///< Tensors have been cut from it.
+    std::shared_ptr<BufferUses> uses;  ///< Null once it is freed, and under values=off.
+    bool is_exported = false;          ///< Another process may write to it.
+    /// A kernel has been seen to read indices from it, whatever type later kernels give it.
+    bool holds_indices = false;
+    bool is_graphs_pool = false;  ///< It belongs to a private pool of PyTorch's.
+    bool is_in_graph = false;     ///< A node of some graph has had it as an argument.
+    uint64_t padding = 0;         ///< The bytes behind it that the shim asked for.
+    std::shared_ptr<Zone> zone;   ///< May be null.
+
+    uint64_t padded_size() const { return record.size + padding; }
+  };
+
+  /// A buffer as it was when it was looked up. May be null.
+  using Ref = std::shared_ptr<const Buffer>;
+
+  /// What a launch can learn of a buffer without taking a reference.
+  struct Glance {
+    uint64_t address = 0;
+    uint64_t padded_size = 0;  ///< Zero in a spare entry.
+    uint64_t size = 0;
+    bool is_segment = false;
+    bool holds_indices = false;
+    bool has_zone = false;
+    bool was_used = false;
+    /// A launch may have written to it, and has left no record among its uses.
+    bool has_gap = false;
+  };
+
+  /// The last launches that were left running with a buffer, on two streams at most.
+  using Stamps = std::array<Stamp, 2>;
+  struct Stamped {
+    log::BufferRecord record{};
+    Stamps stamps{};
+  };
+
+  struct Free {
+    log::Sequence sequence = 0;
+    log::StackId stack{};
+    uint64_t stream = 0;
+    uint16_t flags = 0;
+    bool every_reference = false;
+
+    log::BufferRecord applied_to(log::BufferRecord record) const {
+      record.freed = sequence;
+      record.freed_at = stack;
+      record.flags |= flags;
+      return record;
+    }
+  };
+
+  using Filter = std::function<bool(const Buffer&)>;
+
+  explicit ShadowMap(log::RecordWriter& writer) : writer_(writer), cache_(kCacheSize) {}
+
+  /// Live buffers that it overlaps must have been freed unseen, and are forgotten.
+  void add(const Buffer& buffer);
+
+  /// Frees the buffers that start in the `size` bytes at `address` and pass the filter. Returns
+  /// them as they were, for restore().
+  std::vector<Buffer> free(uint64_t address, uint64_t size, const Filter& filter, const Free& how);
+
+  /// Undoes a free that the driver then refused.
+  void restore(const std::vector<Buffer>& buffers);
+
+  void forget_streams_of_frees();
+  /// Sets a flag of the live buffer that holds this byte.
+  void mark(uint64_t address, bool Buffer::*flag);
+
+  /// Grants or withdraws a device's access to the buffers of one kind that start in a range.
+  void set_access(uint64_t address, uint64_t size, log::BufferKind kind, int32_t device,
+                  bool granted);
+
+  /// The live buffer that holds this byte.
+  Ref live_at(uint64_t address) const;
+
+  /// The same, but the byte may be in its padding.
+  Ref holder_of(uint64_t address) const;
+  /// The last live buffer that starts below this address.
+  Ref live_before(uint64_t address) const;
+  std::vector<Buffer> all_live() const;
+  /// What the padding of all live buffers takes of device memory.
+  uint64_t padding_cost() const { return padding_cost_; }
+
+  /// The last buffer to be freed that held this byte. Slow.
+  std::optional<Buffer> freed_at(uint64_t address) const;
+
+  /// For each address: the live buffer at it or the next below, the next above, and the last few
+  /// freed ones that held it. Each buffer once.
+  std::vector<Buffer> around(const std::set<uint64_t>& addresses) const;
+
+  /// The live ones that start in a range and have a stamp.
+  std::vector<Stamped> stamped_in(uint64_t address, uint64_t size) const;
+
+  /// Holds the lock, for many lookups in a row.
+  class View;
+
+ private:
+  static constexpr size_t kCacheSize = 1U << 15;
+  static constexpr size_t kMostVacated = 4096;
+
+  struct Entry : Glance {
+    Stamps stamps{};
+    Ref buffer;
+    /// The tensor that had these bytes before, until something uses them.
+    std::shared_ptr<const Stamped> former;
+    log::BufferRecord* slot = nullptr;
+  };
+  struct Freed {
+    Buffer buffer;
+    log::BufferRecord* slot = nullptr;
+  };
+  struct Vacated {
+    uint64_t end = 0;
+    std::shared_ptr<const Stamped> tensor;
+  };
+  using Entries = std::map<uint64_t, Entry>;
+
+  /// Of a pair of places.
+  static size_t cache_index(uint64_t address) {
+    return (address * 0x9e3779b97f4a7c15U >> 40) % (kCacheSize / 2) * 2;
+  }
+  Entry* holder(uint64_t address) const {
+    if (address - lowest_ >= extent_) return nullptr;
+    Entry* const* pair = &cache_[cache_index(address)];
+    for (Entry* entry : {pair[0], pair[1]}) {
+      if (entry && address - entry->address < entry->padded_size) return entry;
+    }
+    return search(address);
+  }
+  Entry* search(uint64_t address) const;
+  void remember(uint64_t address, Entry& entry) const;
+  void insert(const Buffer& buffer);
+  Entries::iterator erase(Entries::iterator entry);
+  template <class Change>
+  static void change(Entry& entry, Change how);
+  std::shared_ptr<const Stamped> take_vacated(const log::BufferRecord& record);
+
+  log::RecordWriter& writer_;
+  mutable FastMutex mutex_;
+  mutable Entries live_;
+  /// By the address that was asked for, so that a lookup costs the same however many buffers there
+  /// are. Entries are never destroyed, so a stale one merely fails to hold the address.
+  mutable std::vector<Entry*> cache_;
+  std::vector<Entries::node_type> spare_;
+  std::atomic<uint64_t> padding_cost_{0};
+  uint64_t lowest_ = 0;  ///< All buffers ever have lain in `extent_` bytes from here.
+  uint64_t extent_ = 0;
+  std::deque<Freed> freed_;              ///< Oldest first.
+  std::map<uint64_t, Vacated> vacated_;  ///< The bytes of freed tensors with a stamp.
+};
+
+class ShadowMap::View {
+ public:
+  explicit View(ShadowMap& map) : map_(map), lock_(map.mutex_) {}
+
+  /// With its padding. Null if there is none.
+  Glance* holder_of(uint64_t address) const { return map_.holder(address); }
+  static const Ref& buffer_of(const Glance& glance) {
+    return static_cast<const Entry&>(glance).buffer;
+  }
+
+  /// Notes that an operation uses the buffer there; a copy has no stamp. If it is the first to use
+  /// a tensor, adds the former one to `reused`. Returns true, and does nothing, for a segment.
+  bool stamp(uint64_t address, Stamp launch, std::vector<Stamped>& reused) {
+    Entry* entry = map_.holder(address);
+    if (!entry || entry->is_segment) return entry != nullptr;
+    if (entry->former) reused.push_back(*std::exchange(entry->former, nullptr));
+    if (launch.lane == 0) return false;
+    if (entry->stamps[0].lane != launch.lane) entry->stamps[1] = entry->stamps[0];
+    entry->stamps[0] = launch;
+    return false;
+  }
+
+ private:
+  ShadowMap& map_;
+  std::lock_guard<FastMutex> lock_;
+};
+
+}  // namespace cudaguard

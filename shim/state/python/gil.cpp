@@ -1,0 +1,136 @@
+#include "shim/state/python/gil.hpp"
+
+#include <pthread.h>
+
+#include <atomic>
+#include <csignal>
+#include <thread>
+
+#include "shim/base/gate.hpp"
+
+namespace cudaguard::python {
+namespace {
+
+constexpr int kFileInput = 257;
+
+/// All of these are in Python's stable ABI.
+struct Api {
+  template <class Function>
+  struct Call {
+    Function* function;
+    Call(Api* api, const char* name) : function(symbol<Function>(name)) {
+      api->whole = api->whole && function;
+    }
+    template <class... Arguments>
+    auto operator()(Arguments... arguments) const {
+      return function(arguments...);
+    }
+  };
+
+  bool whole = true;
+  Call<int()> is_initialized{this, "Py_IsInitialized"};
+  Call<int()> take_gil{this, "PyGILState_Ensure"};
+  Call<void(int)> give_gil{this, "PyGILState_Release"};
+  Call<void*(const char*, const char*, int)> compile{this, "Py_CompileString"};
+  Call<void*(void*, void*, void*)> evaluate{this, "PyEval_EvalCode"};
+  Call<void*()> builtins{this, "PyEval_GetBuiltins"};
+  Call<void*()> new_dictionary{this, "PyDict_New"};
+  Call<int(void*, const char*, void*)> set_item{this, "PyDict_SetItemString"};
+  Call<void*(void*, const char*)> get_item{this, "PyDict_GetItemString"};
+  Call<void*(const char*)> new_string{this, "PyUnicode_FromString"};
+  Call<const char*(void*)> text_of{this, "PyUnicode_AsUTF8"};
+  Call<void(void*)> release{this, "Py_DecRef"};
+  Call<void*()> pending_error{this, "PyErr_Occurred"};
+  Call<void()> clear_error{this, "PyErr_Clear"};
+};
+
+/// Never freed, since its thread may outlive the wait for it.
+struct Job {
+  Api api;
+  Script script;
+  std::optional<std::string> result;
+  std::atomic<bool> done{false};
+  std::atomic<bool> abandoned{false};
+};
+
+[[gnu::noinline]] void keep_result(Job& job, const char* text) noexcept {
+  try {
+    if (text) job.result = text;
+  } catch (const std::bad_alloc&) {
+    job.result.reset();
+  }
+}
+
+// An interpreter that is shutting down ends a thread which asks for the GIL by unwinding it. Our
+// unwinder is not the process's, so these two functions have nothing to destroy.
+void evaluate(Job& job) {
+  const Api& api = job.api;
+  void* globals = api.new_dictionary();
+  if (!globals) return api.clear_error();
+  api.set_item(globals, "__builtins__", api.builtins());
+  for (const auto& [name, text] : job.script.inputs) {
+    void* value = api.new_string(text.c_str());
+    if (value) api.set_item(globals, name.c_str(), value);
+    api.release(value);
+  }
+  if (job.script.prepare) job.script.prepare();
+  void* code = api.compile(job.script.source, "<cudaguard>", kFileInput);
+  void* outcome = code ? api.evaluate(code, globals, globals) : nullptr;
+  void* result = outcome ? api.get_item(globals, "result") : nullptr;
+  if (result) keep_result(job, api.text_of(result));
+  api.clear_error();
+  for (void* object : {outcome, code, globals}) api.release(object);
+}
+
+void* work(void* argument) {
+  Job& job = *static_cast<Job*>(argument);
+  inside_gate = true;
+  const int state = job.api.take_gil();
+  if (!job.abandoned) evaluate(job);
+  job.api.give_gil(state);
+  job.done = true;
+  return nullptr;
+}
+
+/// The program's signals are not for this thread.
+bool start(Job& job) {
+  sigset_t all;
+  sigset_t before;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &before);
+  pthread_t thread{};
+  const bool started = pthread_create(&thread, nullptr, work, &job) == 0;
+  pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  if (started) pthread_detach(thread);
+  return started;
+}
+
+}  // namespace
+
+std::optional<std::string> run_script(const Interpreter& interpreter, const Script& script,
+                                      std::chrono::milliseconds limit) {
+  const Api api;
+  if (!api.whole || !interpreter.is_finalizing || api.is_initialized() == 0 ||
+      interpreter.is_finalizing() != 0) {
+    return std::nullopt;
+  }
+  // Many extensions launch with the GIL held. To give it up would be to wait for it without a
+  // limit.
+  void* own = interpreter.own_thread_state();
+  if (own && own == interpreter.running_thread_state()) {
+    Job job{api, script};
+    if (script.may_run_here && !api.pending_error()) evaluate(job);
+    return job.result;
+  }
+  // Never freed, since the thread may outlive the wait.
+  Job& job = *new Job{api, script};
+  const auto deadline = std::chrono::steady_clock::now() + limit;
+  for (bool started = start(job);
+       started && !job.done && std::chrono::steady_clock::now() < deadline;) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+  job.abandoned = true;
+  return job.done ? job.result : std::nullopt;
+}
+
+}  // namespace cudaguard::python

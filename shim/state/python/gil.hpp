@@ -1,0 +1,28 @@
+// Runs Python code for the shim, in a way that cannot hang the program.
+#pragma once
+
+#include <chrono>
+#include <map>
+
+#include "shim/state/python/interpreter.hpp"
+
+namespace cudaguard::python {
+
+struct Script {
+  const char* source = "";
+  /// Global variables of the script, all of them str.
+  std::map<std::string, std::string> inputs;
+  /// Called on the script's thread, with the GIL, just before it.
+  void (*prepare)() = nullptr;
+  /// Whether a caller that holds the GIL may run the script itself. Python may hand the GIL to
+  /// another thread meanwhile, so the caller must hold no lock that Python code can want.
+  bool may_run_here = false;
+};
+
+/// Returns the str that the script leaves in its global `result`. Empty if it fails, or if the GIL
+/// cannot be had or the script does not end in time. On the caller's own thread, the script must
+/// keep to the time by itself.
+std::optional<std::string> run_script(const Interpreter& interpreter, const Script& script,
+                                      std::chrono::milliseconds limit);
+
+}  // namespace cudaguard::python

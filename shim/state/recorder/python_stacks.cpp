@@ -1,0 +1,133 @@
+#include "shim/state/recorder/python_stacks.hpp"
+
+#include <sys/stat.h>
+
+#include <filesystem>
+#include <utility>
+
+#include "shim/state/python/cells.hpp"
+#include "shim/state/python/code_watch.hpp"
+
+namespace cudaguard {
+namespace {
+
+constexpr size_t kDeepestStack = 256;
+/// A program that makes code for ever must not fill the memory.
+constexpr size_t kMostCodes = 1U << 16;
+constexpr size_t kMostRawStacks = 1U << 14;
+
+const uint64_t process_start_ns = log::now_ns();
+
+}  // namespace
+
+void PythonStacks::use(const python::Interpreter& interpreter) {
+  interpreter_ = interpreter;
+  reader_ = python::FrameReader::for_interpreter(interpreter);
+  if (!reader_) return give_up("it is not a release of CPython 3.9 to 3.14 with the GIL");
+  trust_ = Trust::kUnchecked;
+}
+
+void PythonStacks::give_up(const std::string& reason) {
+  trust_ = Trust::kNone;
+  warn_("the frames of Python " + interpreter_.version.text + " cannot be read, since " + reason +
+        ". Stacks are native only");
+}
+
+bool PythonStacks::is_trusted(const void* thread_state) {
+  if (trust_ == Trust::kChecked) return true;
+  const std::optional<bool> fits = reader_->layout_fits(thread_state);
+  if (fits == true) trust_ = Trust::kChecked;
+  if (fits == false) give_up("this build lays them out in its own way");
+  return fits == true;
+}
+
+void PythonStacks::drop_old_ids() {
+  const uint64_t generation = dictionary_.generation();
+  if (std::exchange(id_generation_, generation) == generation) return;
+  dictionary_.drop_old_ids(functions_);
+  dictionary_.drop_old_ids(stacks_);
+  by_raw_frames_.clear();
+  codes_.clear();
+}
+
+log::PythonStackId PythonStacks::capture() {
+  const void* thread_state = trust_ == Trust::kNone ? nullptr : interpreter_.thread_state();
+  if (!thread_state) return {};
+  std::array<python::Frame, kDeepestStack> frames;
+  const size_t count = is_trusted(thread_state) ? reader_->read(thread_state, frames) : 0;
+  if (count == 0) return {};
+
+  const std::lock_guard lock(mutex_);
+  drop_old_ids();
+  if (!watches_code_) watches_code_ = python::watch_code_objects(interpreter_);
+  if (!*watches_code_) return intern({frames.data(), count});
+  if (python::any_code_was_freed() || by_raw_frames_.size() > kMostRawStacks)
+    by_raw_frames_.clear();
+  const std::string_view key = log::bytes_of(frames.data(), count);
+  if (const auto known = by_raw_frames_.find(key); known != by_raw_frames_.end())
+    return known->second;
+  for (const python::Frame& frame : std::span(frames.data(), count))
+    python::remember_code(frame.code);
+  return by_raw_frames_.emplace(key, intern({frames.data(), count})).first->second;
+}
+
+log::PythonStackId PythonStacks::intern(std::span<const python::Frame> frames) {
+  const size_t count = frames.size();
+  // A cell that is run again has a new name, but may get the same code at the same address.
+  const uint64_t cells = python::cells_added();
+  if (std::exchange(cells_seen_, cells) != cells || codes_.size() > kMostCodes) codes_.clear();
+  std::array<log::PythonFrame, kDeepestStack> records;
+  for (size_t i = 0; i < count; ++i) {
+    KnownCode& code = known_code(frames[i]);
+    const auto [line, added] = code.lines.try_emplace(frames[i].instruction);
+    if (added) {
+      line->second = reader_->line_of(frames[i]);
+      python::record_cell_line(writer_, reader_->code_of(frames[i]).file.utf8(), line->second);
+    }
+    records[i] = {code.id, line->second | (frames[i].is_entry != 0 ? log::PythonFrame::kEntry : 0)};
+  }
+  const std::string_view key = log::bytes_of(records.data(), count);
+  if (const auto known = stacks_.find(key); known != stacks_.end()) return known->second;
+  const log::PythonStackRecord record{log::PythonStackId{++stack_count_}, 0};
+  std::vector<log::Dictionary::Key> needs;
+  for (const log::PythonFrame& frame : std::span(records.data(), count))
+    needs.emplace_back(frame.function);
+  dictionary_.add(record.id, log::RecordView::of(record, key), needs);
+  stacks_.emplace(key, record.id);
+  return record.id;
+}
+
+PythonStacks::KnownCode& PythonStacks::known_code(const python::Frame& frame) {
+  const python::Code code = reader_->code_of(frame);
+  KnownCode& known = codes_[frame.code];
+  if (known.id == log::FunctionId{} || known.first_line != code.first_line ||
+      known.line_table != code.line_table || known.function != code.function.bytes ||
+      known.file != code.file.bytes) {
+    known = {std::string(code.function.bytes), std::string(code.file.bytes), code.first_line,
+             std::string(code.line_table), add_function(code)};
+  }
+  return known;
+}
+
+log::FunctionId PythonStacks::add_function(const python::Code& code) {
+  const std::string name = code.function.utf8();
+  std::string file = code.file.utf8();
+  uint64_t modified_ns = 0;
+  if (struct stat status{}; !file.starts_with('<') && stat(file.c_str(), &status) == 0) {
+    modified_ns = status.st_mtim.tv_sec * uint64_t{1'000'000'000} + status.st_mtim.tv_nsec;
+    // It may have been edited since it was imported, unless it is generated.
+    if (modified_ns > process_start_ns && file.find("/torchinductor_") == std::string::npos)
+      modified_ns = 0;
+    std::error_code ignored;
+    if (!file.starts_with('/')) file = std::filesystem::current_path(ignored) / file;
+  }
+  const std::string key = std::to_string(modified_ns) + ' ' + name + '\0' + file;
+  if (const auto known = functions_.find(key); known != functions_.end()) return known->second;
+  const log::FunctionRecord record{modified_ns, log::FunctionId{++function_count_},
+                                   static_cast<uint32_t>(name.size())};
+  dictionary_.add(record.id, log::RecordView::of(record, name + file));
+  functions_.emplace(key, record.id);
+  return record.id;
+}
+
+}  // namespace cudaguard
