@@ -315,10 +315,9 @@ enum class Cause : uint32_t {
   kBadTransfer,      ///< The subject's first extent is the offending one.
   kBadFree,
   kDamage,  ///< The subject is the launch that did it, if that is known.
-  kLeak,    ///< `count` buffers of `address` bytes in all, of which the first is given.
+  kLeak,    ///< It stands for `count` buffers, of which the first is given.
   kAudit,   ///< No finding by itself: a launch to replay, which stands for `count`.
-  kHang,    ///< For `address` nanoseconds. The subjects are the launches that do not get on, the
-            ///< longest first.
+  kHang,    ///< The subjects are the launches that do not get on, the longest first.
   // These are notes and no findings. The buffer is the incident's first.
   kFreedInUse,       ///< The subjects are the unfinished launch and the free.
   kReusedInUse,      ///< The subjects are the unfinished launch and the new owner's operation.
@@ -343,9 +342,13 @@ struct IncidentRecord {
   static constexpr RecordType kType = RecordType::kIncident;
   uint64_t count;
   uint64_t time_ns;
-  /// The pointer of a bad free. For a bad transfer, the end of the memory that the extent starts
-  /// in, or else its start.
-  uint64_t address;
+  union {                    // The cause says which. It is zero for the other causes.
+    uint64_t freed_pointer;  ///< kBadFree
+    /// kBadTransfer: the end of the memory that the extent starts in, or else its start.
+    uint64_t first_bad_byte;
+    uint64_t leaked_bytes;  ///< kLeak
+    uint64_t hang_ns;       ///< kHang
+  };
   IncidentId id;
   Cause cause;
   int32_t error;  ///< What the driver returned.

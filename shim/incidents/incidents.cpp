@@ -120,9 +120,13 @@ void Incidents::bad_call(log::Cause cause, log::Operation operation, uint64_t ad
 
   const auto turn = take_turn();
   if (count_repeat(site)) return;
-  IncidentWriter::Facts facts{{.address = address, .cause = cause, .error = result},
-                              {{std::move(operation)}},
-                              {address - 1}};
+  IncidentWriter::Facts facts{
+      {.cause = cause, .error = result}, {{std::move(operation)}}, {address - 1}};
+  if (cause == log::Cause::kBadFree) {
+    facts.record.freed_pointer = address;
+  } else {
+    facts.record.first_bad_byte = address;
+  }
   announce(write_new(site, facts),
            cause == log::Cause::kBadFree ? "a bad free" : "a bad copy or set");
 }
@@ -175,7 +179,7 @@ void Incidents::damage(const Context& context, const Damage& damage, const Fligh
 
 void Incidents::leak(const Leaks::Site& leak) {
   IncidentWriter::Facts facts{
-      {.count = leak.buffers, .address = leak.bytes, .cause = log::Cause::kLeak}};
+      {.count = leak.buffers, .leaked_bytes = leak.bytes, .cause = log::Cause::kLeak}};
   log::RecordView::of(leak.first).append_to(facts.more_records);
   const log::IncidentRecord* written = writer_.write(facts);
   if (leaks_ < kMostLeaksPrinted) {
@@ -192,7 +196,7 @@ log::IncidentRecord* Incidents::hang(const Context& context, std::vector<Flight>
                                      std::string streams, std::chrono::nanoseconds duration) {
   const auto turn = take_turn();
   IncidentWriter::Facts facts{
-      {.address = static_cast<uint64_t>(duration.count()), .cause = log::Cause::kHang},
+      {.hang_ns = static_cast<uint64_t>(duration.count()), .cause = log::Cause::kHang},
       stuck,
       {},
       &context,

@@ -1,4 +1,4 @@
-// cudaguard doctor: tries each mechanism on this machine's device, with the probes of tools/doctor.
+// cudaguard doctor: tries each mechanism on this machine's device, with the probes of shim/probes.
 #pragma once
 
 namespace cudaguard::launcher {

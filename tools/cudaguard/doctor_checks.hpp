@@ -1,4 +1,4 @@
-// What the doctor tries. tools/doctor has the probes that these rows name.
+// What the doctor tries. shim/probes has the probes that these rows name.
 #pragma once
 
 #include <array>

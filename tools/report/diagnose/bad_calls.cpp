@@ -111,8 +111,8 @@ void diagnose_transfer(const Evidence& evidence, Finding& finding) {
                                          counted(finding.access->size, "byte"));
   Pointer start{.address = extent.address};
   evidence.classify(start, at);
-  const BufferRecord* overrun = finding.incident.address != extent.address
-                                    ? evidence.live_at(finding.incident.address - 1, at)
+  const BufferRecord* overrun = finding.incident.first_bad_byte != extent.address
+                                    ? evidence.live_at(finding.incident.first_bad_byte - 1, at)
                                     : nullptr;
   const BufferRecord* below = evidence.live_at(extent.address - 1, at);
   const BufferRecord* above = evidence.live_above(extent.address, at);
@@ -151,7 +151,7 @@ void diagnose_transfer(const Evidence& evidence, Finding& finding) {
 
 void diagnose_free(const Evidence& evidence, Finding& finding) {
   const log::OperationRecord& at = finding.operation->record;
-  const uint64_t address = finding.incident.address;
+  const uint64_t address = finding.incident.freed_pointer;
   Pointer pointer{.address = address};
   evidence.classify(pointer, at);
   const BufferRecord* live = evidence.live_at(address, at);

@@ -218,7 +218,7 @@ bool diagnose_leak(const Evidence& evidence, Finding& finding) {
   finding.certainty = Certainty::kObserved;
   finding.buffer = evidence.describe(evidence.incident.buffers[0], {});
   finding.summary =
-      fmt::format("{} in {} from this place {} never freed", counted(leak.address, "byte"),
+      fmt::format("{} in {} from this place {} never freed", counted(leak.leaked_bytes, "byte"),
                   counted(leak.count, "buffer"), leak.count == 1 ? "was" : "were");
   finding.next_step = "free what is allocated here.";
   return true;

@@ -83,7 +83,7 @@ bool diagnose_hang(const Evidence& evidence, Finding& finding) {
   sort_by_age(finding.running);
 
   finding.summary = fmt::format("it has not finished after {}",
-                                in_seconds(static_cast<double>(incident.record.address) / 1e9));
+                                in_seconds(static_cast<double>(incident.record.hang_ns) / 1e9));
   if ((incident.record.flags & log::kFinishedLater) != 0) {
     finding.summary += ". It did finish later";
     finding.next_step = "raise hang_timeout, if this launch may take so long.";

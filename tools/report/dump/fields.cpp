@@ -82,7 +82,9 @@ LAYOUT(IncidentRecord, FIELD(id),
        FIELD(cause, kChoice,
              "0 device-error bad-transfer bad-free damage leak audit hang freed-in-use "
              "reused-in-use freed-in-graph launched-on-freed"),
-       FIELD(count), FIELD(time_ns), FIELD(address, kHex), FIELD(error, kSigned),
+       FIELD(count), FIELD(time_ns),
+       Field{"address", offsetof(R, first_bad_byte), sizeof(uint64_t), kHex},  // The whole union.
+       FIELD(error, kSigned),
        FIELD(flags, kFlags,
              "more-in-flight other-context during-snapshot marks-in-doubt finished-later "
              "beside-other-damage"),

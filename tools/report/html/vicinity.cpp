@@ -67,7 +67,7 @@ std::optional<Mark> mark_of(const Finding& finding, const Buffer& subject) {
   if (finding.fault_address)
     return mark_at(span_of(*finding.fault_address, 1, subject), "the fault's address");
   if (finding.incident.cause == log::Cause::kBadFree)
-    return mark_at(span_of(finding.incident.address, 1, subject), "the freed pointer");
+    return mark_at(span_of(finding.incident.freed_pointer, 1, subject), "the freed pointer");
   return finding.operation ? mark_of_argument(*finding.operation, subject) : std::nullopt;
 }
 
