@@ -48,7 +48,8 @@ CUresult launch(CUfunction function, unsigned, unsigned, unsigned, unsigned, uns
   if (function == &serve_kernel) {
     if (auto* mark = parameter<uint32_t*>(parameters, 2))
       *mark = parameter<uint32_t>(parameters, 5);
-    parameter<cudaguard::Desk::Slot*>(parameters, 0)->done = parameter<uint32_t>(parameters, 3);
+    parameter<cudaguard::StagingBuffer::Slot*>(parameters, 0)->done =
+        parameter<uint32_t>(parameters, 3);
   } else if (function == &mark_kernel) {
     *parameter<uint32_t*>(parameters, 0) = parameter<uint32_t>(parameters, 1);
   }

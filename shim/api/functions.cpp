@@ -33,7 +33,7 @@ void with_adoption(Action action) {
 bool is_idle(const Services& services) {
   const auto contexts = services.contexts.all();
   return std::all_of(contexts.begin(), contexts.end(),
-                     [](const auto& one) { return one->dead || one->flights.is_empty(); });
+                     [](const auto& one) { return one->dead || one->pending_launches.is_empty(); });
 }
 
 }  // namespace

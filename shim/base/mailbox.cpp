@@ -27,9 +27,9 @@ std::atomic<const std::string*> first_fatal_report{nullptr};
 
 bool has_mailbox() { return mailbox_folder().starts_with('/'); }
 
-void await_reader(const std::string& letter) {
+void await_reader(const std::string& message) {
   const auto deadline = std::chrono::steady_clock::now() + 1s;
-  while (access(letter.c_str(), F_OK) == 0 && std::chrono::steady_clock::now() < deadline)
+  while (access(message.c_str(), F_OK) == 0 && std::chrono::steady_clock::now() < deadline)
     std::this_thread::sleep_for(5ms);
 }
 
@@ -37,19 +37,19 @@ std::optional<Judgement> deliver(const Print& print) {
   if (!has_mailbox()) return print(true);
   std::optional<Judgement> judged = print(false);
   if (judged && !judged->text.empty() &&
-      !post(judged->has_findings ? Letter::kFinding : Letter::kNote, judged->text))
+      !post(judged->has_findings ? MessageKind::kFinding : MessageKind::kNote, judged->text))
     write_to_stderr(judged->text);
   return judged;
 }
 
 }  // namespace
 
-bool post(Letter kind, std::string_view text) {
+bool post(MessageKind kind, std::string_view text) {
   static std::atomic<uint32_t> count{0};
   if (!has_mailbox()) return false;
   const std::string draft = mailbox_folder() + '/' + std::to_string(log::now_ns()) + '-' +
                             std::to_string(getpid()) + '-' + std::to_string(++count);
-  const std::string letter = draft + kEndings.at(static_cast<size_t>(kind));
+  const std::string message = draft + kEndings.at(static_cast<size_t>(kind));
   const int error = with_spare_descriptors([&] {
     const int file = open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (file < 0) return errno;
@@ -57,11 +57,11 @@ bool post(Letter kind, std::string_view text) {
     close(file);
     return is_whole ? 0 : EIO;
   });
-  if (error != 0 || std::rename(draft.c_str(), letter.c_str()) != 0) {
+  if (error != 0 || std::rename(draft.c_str(), message.c_str()) != 0) {
     unlink(draft.c_str());
     return false;
   }
-  if (kind == Letter::kFinding && awaits_reader) await_reader(letter);
+  if (kind == MessageKind::kFinding && awaits_reader) await_reader(message);
   return true;
 }
 

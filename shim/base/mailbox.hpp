@@ -1,5 +1,5 @@
 // Where reports go if a program wants to show them itself, as the pytest plugin and a notebook do:
-// into the folder that CUDAGUARD_MAILBOX names, and not to stderr. Each letter is one file, which
+// into the folder that CUDAGUARD_MAILBOX names, and not to stderr. Each message is one file, which
 // appears whole, is named TIME-PID-NUMBER.KIND, and is removed by its reader.
 #pragma once
 
@@ -11,7 +11,7 @@
 
 namespace cudaguard {
 
-enum class Letter {
+enum class MessageKind {
   kFinding,
   kNote,
   kUnwatched,  ///< CUDA ran without the guard.
@@ -23,7 +23,7 @@ enum class Letter {
 inline std::atomic<bool> awaits_reader{false};
 
 /// False without a mailbox that can be written to.
-bool post(Letter kind, std::string_view text);
+bool post(MessageKind kind, std::string_view text);
 
 /// What cudaguard-report has made of an incident or an audit.
 struct Judgement {

@@ -8,7 +8,7 @@
 
 namespace cudaguard {
 
-bool say(std::string_view text, Letter kind) {
+bool say(std::string_view text, MessageKind kind) {
   const std::string line = "cudaguard: " + printable(text) + '\n';
   return post(kind, line) || write_to_stderr(line);
 }
@@ -18,7 +18,8 @@ bool write_to_stderr(std::string_view text) {
 }
 
 void say_unwatched(std::string_view reason) {
-  say(std::string(reason) + ". The program runs on, but it is NOT watched.", Letter::kUnwatched);
+  say(std::string(reason) + ". The program runs on, but it is NOT watched.",
+      MessageKind::kUnwatched);
   Launcher::get().add(&RunSlot::unwatched);
 }
 

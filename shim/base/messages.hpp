@@ -10,7 +10,7 @@ namespace cudaguard {
 
 /// Prints "cudaguard: TEXT" on stderr, or posts it to the mailbox, with control characters escaped.
 /// Returns whether that was possible.
-bool say(std::string_view text, Letter kind = Letter::kNote);
+bool say(std::string_view text, MessageKind kind = MessageKind::kNote);
 
 /// A stderr that is closed, reused, broken or full does no harm. Returns whether all was written.
 bool write_to_stderr(std::string_view text);

@@ -9,7 +9,7 @@ constexpr const char* kWithoutMarks =
 
 }  // namespace
 
-void Equipment::set_up(const Options& options, const Driver& driver, Recorder& recorder) {
+void ContextResources::set_up(const Options& options, const Driver& driver, Recorder& recorder) {
   State bare = State::kBare;
   if (!state_.compare_exchange_strong(bare, State::kWithoutKernels)) return;
   if (!options.marks || !driver.register_host.function) return;
@@ -23,14 +23,14 @@ void Equipment::set_up(const Options& options, const Driver& driver, Recorder& r
   }
 }
 
-void Equipment::give_up_kernels(Recorder& recorder, const std::string& reason) {
+void ContextResources::give_up_kernels(Recorder& recorder, const std::string& reason) {
   state_ = State::kWithoutKernels;
   recorder.warn("cudaguard's own kernel cannot be used: " + reason +
                 ". Launches cost more, and a graph's failing node is not singled out");
 }
 
-CUresult Equipment::queue_mark(const Driver& driver, Recorder& recorder, CUstream stream, Mark mark,
-                               MarkKind& kind) {
+CUresult ContextResources::queue_mark(const Driver& driver, Recorder& recorder, CUstream stream,
+                                      Mark mark, MarkKind& kind) {
   const OwnKernels* own = kernels();
   CUresult result = CUDA_ERROR_NOT_SUPPORTED;
   if (!(own && kind == MarkKind::kKernel) && !refuses_writes_.load(std::memory_order_relaxed)) {

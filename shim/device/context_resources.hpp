@@ -1,4 +1,4 @@
-// What the shim sets up in a context: the board for marks, its own kernels, and the desk.
+// What the shim sets up in a context: the board for marks, its own kernels, and the staging buffer.
 #pragma once
 
 #include "common/format/options.hpp"
@@ -9,10 +9,10 @@
 namespace cudaguard {
 
 /// Thread-safe.
-class Equipment {
+class ContextResources {
  public:
   const std::shared_ptr<MarkBoard> board = std::make_shared<MarkBoard>();
-  const std::shared_ptr<Desk> desk = std::make_shared<Desk>();
+  const std::shared_ptr<StagingBuffer> staging = std::make_shared<StagingBuffer>();
 
   bool is_set_up() const { return state_ != State::kBare; }
   /// In the current context, with no capture open. The driver may wait for the device meanwhile.

@@ -17,7 +17,7 @@ std::shared_ptr<Context> Contexts::of(CUcontext current, CUstream stream) {
     driver_.device_attribute(&is_shared, kMpsEnabled, device);
   context->shares_faults = is_shared != 0;
   if (device != log::kNoDevice) driver_.device_memory(&context->device_memory, device);
-  recorder_.desks.add(context->equipment.desk);
+  recorder_.staging_buffers.add(context->resources.staging);
   lock.lock();
   return contexts_.try_emplace(current, std::move(context)).first->second;
 }
@@ -90,21 +90,21 @@ uint64_t Contexts::count_unfinished_launches() const {
   const std::lock_guard lock(mutex_, std::adopt_lock);
   uint64_t count = 0;
   for (const auto& [handle, context] : contexts_) {
-    if (!context->fault_is_known) count += context->flights.count_unfinished();
+    if (!context->fault_is_known) count += context->pending_launches.count_unfinished();
   }
   return count;
 }
 
 void Contexts::add_stream(CUstream stream, CUcontext current, bool is_blocking) {
   std::shared_ptr<Context> context = of(current);
-  context->flights.stream_created(StreamKey::of(stream), is_blocking);
+  context->pending_launches.stream_created(StreamKey::of(stream), is_blocking);
   const std::lock_guard lock(mutex_);
   streams_[stream] = std::move(context);
 }
 
 void Contexts::remove_stream(CUstream stream) {
   for (const auto& context : all()) {
-    context->flights.stream_destroyed(StreamKey::of(stream));
+    context->pending_launches.stream_destroyed(StreamKey::of(stream));
     context->copies.drained(StreamKey::of(stream), context->copies.now());
   }
   const std::lock_guard lock(mutex_);

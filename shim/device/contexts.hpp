@@ -17,13 +17,16 @@ namespace cudaguard {
 
 struct Context {
   Context(CUcontext context, CUcontext its_owner, int32_t ordinal, log::RecordWriter& writer)
-      : handle(context), owner(its_owner), device(ordinal), flights(writer, equipment.board) {}
+      : handle(context),
+        owner(its_owner),
+        device(ordinal),
+        pending_launches(writer, resources.board) {}
 
   /// A part of a primary context. Only one thread at a time may have it current.
   bool is_green() const { return owner != handle; }
   /// Whether a call that waits for the device, as loading, pinning and freeing may, would return
   /// whatever the program does next.
-  bool is_idle() { return holds.is_empty() && flights.is_empty(); }
+  bool is_idle() { return holds.is_empty() && pending_launches.is_empty(); }
 
   CUcontext handle;
   /// Of its memory and its sticky error, and the one to push: itself, or a green one's primary.
@@ -33,8 +36,8 @@ struct Context {
   bool shares_faults = false;  ///< Under MPS, with every process on its device.
   size_t device_memory = 0;    ///< In bytes. Zero if unknown.
   Turnstile turnstile;
-  Equipment equipment;
-  Flights flights;
+  ContextResources resources;
+  PendingLaunches pending_launches;
   PendingWork copies;
   PendingWork holds;  ///< Waits for a value or a semaphore, and host functions.
   std::atomic<bool> fault_is_known{false};

@@ -6,12 +6,12 @@ namespace {
 using log::BufferKind;
 using Clock = std::chrono::steady_clock;
 
-constexpr auto kLongestCopy = Desk::kLongestCopy;
+constexpr auto kLongestCopy = StagingBuffer::kLongestCopy;
 /// Each further attempt at a batch needs the free of another of its buffers.
 constexpr int kMostAttempts = 32;
 
-/// What a piece takes of the desk at most.
-constexpr uint64_t room_for(uint64_t size) { return size + 2 * Desk::kCell; }
+/// What a piece takes of the staging buffer at most.
+constexpr uint64_t room_for(uint64_t size) { return size + 2 * StagingBuffer::kCell; }
 
 void inspect(DeviceReader::ZoneJob& job, std::string_view bytes) {
   // All bytes are equal if each equals the next, and memcmp is much faster than a search.
@@ -30,35 +30,35 @@ DeviceReader::DeviceReader(const Driver& driver, Recorder& recorder, StreamProbe
       recorder_(recorder),
       probe_(probe),
       context_(context),
-      desk_(*context.equipment.desk),
+      staging_(*context.resources.staging),
       stream_(stream),
       may_launch_(may_launch) {}
 
 DeviceReader::~DeviceReader() {
-  if (is_following_) desk_.end_batch();
+  if (is_following_) staging_.end_batch();
 }
 
 void DeviceReader::prepare() {
-  if (desk_.is_pinned() || !context_.is_idle()) return;
-  take_desk();
-  leave_desk();
+  if (staging_.is_pinned() || !context_.is_idle()) return;
+  claim_staging();
+  release_staging();
 }
 
-bool DeviceReader::take_desk() {
+bool DeviceReader::claim_staging() {
   if (!driver_.register_host.function) return false;
-  if (!claim_) claim_ = desk_.claim(patience_ + kLongestCopy);
-  if (!claim_ || desk_.bytes()) return claim_.owns_lock();
-  if (!desk_.is_hopeless() && context_.is_idle()) {
-    probe_.beside_captures(stream_.handle, [&] { return desk_.pin(driver_); });
+  if (!claim_) claim_ = staging_.claim(patience_ + kLongestCopy);
+  if (!claim_ || staging_.bytes()) return claim_.owns_lock();
+  if (!staging_.is_hopeless() && context_.is_idle()) {
+    probe_.beside_captures(stream_.handle, [&] { return staging_.pin(driver_); });
   }
-  if (desk_.is_hopeless()) {
+  if (staging_.is_hopeless()) {
     recorder_.warn("device memory cannot be copied here, so there are no values and no redzones");
   }
-  return desk_.bytes() != nullptr;
+  return staging_.bytes() != nullptr;
 }
 
 const OwnKernels* DeviceReader::kernels() const {
-  return may_launch_ ? context_.equipment.kernels() : nullptr;
+  return may_launch_ ? context_.resources.kernels() : nullptr;
 }
 
 bool DeviceReader::may_read(const ShadowMap::Buffer& allocation) const {
@@ -82,12 +82,12 @@ bool DeviceReader::may_read(uint64_t address, uint64_t size) const {
 }
 
 CUresult DeviceReader::settle() {
-  if (!earlier_work_ && uses_kernel() && take_desk()) {
+  if (!earlier_work_ && uses_kernel() && claim_staging()) {
     const std::span<ZoneJob> later = std::exchange(zones_, {});
     run_kernel({});
     zones_ = later;
   }
-  leave_desk();
+  release_staging();
   if (!earlier_work_) {
     const Clock::time_point start = Clock::now();
     earlier_work_ = probe_.wait(context_, stream_, start + patience_);
@@ -101,7 +101,7 @@ void DeviceReader::flush() {
 }
 
 bool DeviceReader::read(std::span<Request> requests) {
-  uint64_t room = Desk::kSize;
+  uint64_t room = StagingBuffer::kSize;
   for (const ZoneJob& job : zones_) room -= job.fills ? 0 : room_for(job.zone->size);
   uint64_t needed = 0;
   for (const Request& one : requests) needed += room_for(one.to.size());
@@ -111,7 +111,7 @@ bool DeviceReader::read(std::span<Request> requests) {
     flush();
     for (Request& one : requests) {
       for (size_t done = 0; done < one.to.size() && !one.is_left_out;) {
-        const size_t size = std::min(Desk::kSize - room_for(0), one.to.size() - done);
+        const size_t size = std::min(StagingBuffer::kSize - room_for(0), one.to.size() - done);
         Request piece{one.address + done, one.to.subspan(done, size)};
         run({&piece, 1});
         one.is_left_out = piece.is_left_out;
@@ -122,14 +122,15 @@ bool DeviceReader::read(std::span<Request> requests) {
   return std::ranges::none_of(requests, &Request::is_left_out);
 }
 
-/// Gives each piece that is read its place on the desk, as far from a cell's start as on the
-/// device.
+/// Gives each piece that is read its place in the staging buffer, as far from a cell's start as on
+/// the device.
 template <class Visit>
 bool DeviceReader::for_each_place(std::span<const Request> requests, Visit visit) const {
-  char* next = desk_.bytes();
+  char* next = staging_.bytes();
   const auto place_for = [&](uint64_t address, uint64_t size) {
-    const uint64_t lead = address % Desk::kCell;
-    return std::exchange(next, next + (lead + size + Desk::kCell - 1) / Desk::kCell * Desk::kCell) +
+    const uint64_t lead = address % StagingBuffer::kCell;
+    return std::exchange(next, next + (lead + size + StagingBuffer::kCell - 1) /
+                                          StagingBuffer::kCell * StagingBuffer::kCell) +
            lead;
   };
   for (ZoneJob& job : zones_) {
@@ -164,37 +165,37 @@ void DeviceReader::collect(std::span<const Request> requests) {
 void DeviceReader::run(std::span<Request> requests) {
   bool is_done = false;
   for (int attempt = 0; !is_done && attempt < kMostAttempts && fault_ == CUDA_SUCCESS &&
-                        earlier_work_.value_or(CUDA_SUCCESS) == CUDA_SUCCESS && take_desk();
+                        earlier_work_.value_or(CUDA_SUCCESS) == CUDA_SUCCESS && claim_staging();
        ++attempt) {
     const std::optional<bool> by_kernel = run_kernel(requests);
-    is_done =
-        by_kernel ? *by_kernel : settle() == CUDA_SUCCESS && take_desk() && run_copies(requests);
+    is_done = by_kernel ? *by_kernel
+                        : settle() == CUDA_SUCCESS && claim_staging() && run_copies(requests);
     if (!was_withdrawn_) break;
   }
   if (is_done) collect(requests);
   for (Request& one : requests) one.is_left_out |= !is_done;
   zones_ = {};
-  leave_desk();
+  release_staging();
 }
 
 std::optional<CUresult> DeviceReader::begin_batch(std::span<Request> requests, Mark mark) {
   const OwnKernels* own = kernels();
-  if (!own || !desk_.is_mapped()) return std::nullopt;
+  if (!own || !staging_.is_mapped()) return std::nullopt;
   const auto add = [&](uint64_t address, uint64_t size, const char* place, ZoneJob*,
                        const Request*) {
-    return place ? desk_.add_copy(address, size, place)
-                 : desk_.add_fill(address, size, kZonePattern);
+    return place ? staging_.add_copy(address, size, place)
+                 : staging_.add_fill(address, size, kZonePattern);
   };
   // From the check until the batch can be withdrawn, a free in another thread waits.
   const CUresult result = recorder_.reads_and_frees.between_events([&] {
     leave_out_freed(requests);
-    desk_.clear_jobs();
-    return for_each_place(requests, add) ? desk_.begin_batch(driver_, *own, stream_.handle, mark)
+    staging_.clear_jobs();
+    return for_each_place(requests, add) ? staging_.begin_batch(driver_, *own, stream_.handle, mark)
                                          : CUDA_ERROR_NOT_READY;
   });
   if (result == CUDA_SUCCESS || is_sticky(result)) return result;
   if (is_refusal(result)) {
-    context_.equipment.give_up_kernels(recorder_, "its launch is refused");
+    context_.resources.give_up_kernels(recorder_, "its launch is refused");
   }
   return std::nullopt;
 }
@@ -206,21 +207,21 @@ std::optional<bool> DeviceReader::run_kernel(std::span<Request> requests) {
   CUresult state = begun.value_or(CUDA_ERROR_NOT_READY);
   bool is_done = false;
   if (state == CUDA_SUCCESS) {
-    if (!desk_.batch_is_done()) {
+    if (!staging_.batch_is_done()) {
       const Clock::time_point start = Clock::now();
       state = probe_.await(context_, stream_, earlier_work_ ? Duration(kLongestCopy) : patience_,
-                           [&] { return desk_.batch_is_done(); });
+                           [&] { return staging_.batch_is_done(); });
       if (!earlier_work_) waited_ = Clock::now() - start;
     }
-    if (state == CUDA_SUCCESS && !desk_.batch_is_done()) {
-      context_.equipment.give_up_kernels(recorder_, "it ended without doing its job");
+    if (state == CUDA_SUCCESS && !staging_.batch_is_done()) {
+      context_.resources.give_up_kernels(recorder_, "it ended without doing its job");
     }
-    is_done = desk_.end_batch();
+    is_done = staging_.end_batch();
   }
   if (state == CUDA_SUCCESS) context_.copies.drained(stream_, copied);
   was_withdrawn_ = state == CUDA_SUCCESS && !is_done && uses_kernel();
   if (!begun) return std::nullopt;
-  const bool is_alone = earlier_work_ || (!had_copies && context_.flights.is_empty());
+  const bool is_alone = earlier_work_ || (!had_copies && context_.pending_launches.is_empty());
   if (is_sticky(state) && *begun == CUDA_SUCCESS && is_alone) fault_ = state;
   if (!earlier_work_ || is_sticky(state)) earlier_work_ = state;
   return state == CUDA_SUCCESS && !uses_kernel() ? std::nullopt : std::optional(is_done);
@@ -228,7 +229,7 @@ std::optional<bool> DeviceReader::run_kernel(std::span<Request> requests) {
 
 bool DeviceReader::run_copies(std::span<Request> requests) {
   // From the check to the end of the copies, a free in another thread waits.
-  return desk_.bytes() && recorder_.reads_and_frees.between_events([&] {
+  return staging_.bytes() && recorder_.reads_and_frees.between_events([&] {
     leave_out_freed(requests);
     // A fill cannot be withdrawn, and may land late. That is harmless only in memory that the
     // program keeps until the launch behind it has ended, or whose free waits for the device.
@@ -249,26 +250,26 @@ bool DeviceReader::run_copies(std::span<Request> requests) {
     const CUresult state =
         issued ? probe_.wait(context_, stream_, Clock::now() + kLongestCopy) : result;
     if (is_sticky(state)) fault_ = state;
-    if (issued && state != CUDA_SUCCESS) desk_.abandon();
+    if (issued && state != CUDA_SUCCESS) staging_.abandon();
     return result == CUDA_SUCCESS && state == CUDA_SUCCESS;
   });
 }
 
 std::optional<CUresult> DeviceReader::follow(Mark mark) {
   const std::optional<CUresult> begun =
-      !zones_.empty() && take_desk() ? begin_batch({}, mark) : std::nullopt;
+      !zones_.empty() && claim_staging() ? begin_batch({}, mark) : std::nullopt;
   is_following_ = begun == CUDA_SUCCESS;
-  if (!is_following_) leave_desk();
+  if (!is_following_) release_staging();
   return begun;
 }
 
 void DeviceReader::end_following() {
   if (!std::exchange(is_following_, false)) return;
-  if (desk_.end_batch()) {
+  if (staging_.end_batch()) {
     collect({});
     zones_ = {};
   }
-  leave_desk();
+  release_staging();
 }
 
 }  // namespace cudaguard

@@ -14,8 +14,9 @@ inline bool is_plain_device_memory(log::BufferKind kind) {
   return kind == kDevice || kind == kPool || kind == kMapped || kind == kGlobal;
 }
 
-/// For one launch, in the context that is current. It has the context's desk only while a batch is
-/// under way. If another thread frees memory of a batch, the batch is made again without that.
+/// For one launch, in the context that is current. It has the context's staging buffer only while a
+/// batch is under way. If another thread frees memory of a batch, the batch is made again without
+/// that.
 class DeviceReader {
  public:
   using Duration = std::chrono::steady_clock::duration;
@@ -41,7 +42,7 @@ class DeviceReader {
   };
 
   /// For the zones of one batch together.
-  static constexpr uint64_t kMostZoneBytes = Desk::kSize / 4 * 3;
+  static constexpr uint64_t kMostZoneBytes = StagingBuffer::kSize / 4 * 3;
 
   DeviceReader(const Driver& driver, Recorder& recorder, StreamProbe& probe, Context& context,
                StreamKey stream, bool may_launch);
@@ -49,8 +50,8 @@ class DeviceReader {
   DeviceReader(const DeviceReader&) = delete;
   DeviceReader& operator=(const DeviceReader&) = delete;
 
-  /// Pins the context's desk, if that is still to be done and nothing is in flight: the driver may
-  /// wait for the device meanwhile.
+  /// Pins the context's staging buffer, if that is still to be done and nothing is in flight: the
+  /// driver may wait for the device meanwhile.
   void prepare();
   bool uses_kernel() const { return kernels() != nullptr; }
 
@@ -75,7 +76,7 @@ class DeviceReader {
   /// Queues the kernel behind a launch, to do the zone jobs and write the mark, and does not wait.
   /// Empty if it cannot. If it succeeds, end_following() must follow.
   std::optional<CUresult> follow(Mark mark);
-  bool has_followed() const { return desk_.batch_is_done(); }
+  bool has_followed() const { return staging_.batch_is_done(); }
   /// If the batch was withdrawn, its jobs stay for the next flush().
   void end_following();
 
@@ -84,8 +85,8 @@ class DeviceReader {
 
  private:
   const OwnKernels* kernels() const;
-  bool take_desk();
-  void leave_desk() { claim_ = {}; }
+  bool claim_staging();
+  void release_staging() { claim_ = {}; }
   void run(std::span<Request> requests);
   template <class Visit>
   bool for_each_place(std::span<const Request> requests, Visit visit) const;
@@ -100,10 +101,10 @@ class DeviceReader {
   Recorder& recorder_;
   StreamProbe& probe_;
   Context& context_;
-  Desk& desk_;
+  StagingBuffer& staging_;
   StreamKey stream_;
   bool may_launch_;
-  Desk::Claim claim_;
+  StagingBuffer::Claim claim_;
   bool is_following_ = false;
   bool was_withdrawn_ = false;  ///< The last batch, by a free in another thread.
   Duration patience_{};

@@ -1,4 +1,5 @@
-// The part of Flights that knows which launches wait for which, and so which can be running.
+// The part of PendingLaunches that knows which launches wait for which, and so which can be
+// running.
 #include <chrono>
 #include <thread>
 
@@ -9,32 +10,33 @@ namespace {
 
 constexpr std::chrono::milliseconds kTimeForLateMarks{50};
 
-const Lane::Entry* first_barrier(const Lane& lane) {
-  const auto found = std::find_if(lane.entries().begin(), lane.entries().end(),
-                                  [](const Lane::Entry& entry) { return entry.is_barrier(); });
-  return found == lane.entries().end() ? nullptr : &*found;
+const StreamQueue::Entry* first_barrier(const StreamQueue& queue) {
+  const auto found =
+      std::find_if(queue.entries().begin(), queue.entries().end(),
+                   [](const StreamQueue::Entry& entry) { return entry.is_barrier(); });
+  return found == queue.entries().end() ? nullptr : &*found;
 }
 
-Flight as_seen(const SharedFlight& flight, log::OperationState state) {
-  Flight copy = flight;
+PendingLaunch as_seen(const SharedLaunch& launch, log::OperationState state) {
+  PendingLaunch copy = launch;
   copy.operation.record.state = state;
   return copy;
 }
 
 }  // namespace
 
-bool Flights::are_tied(const Lanes::value_type& a, const Lanes::value_type& b) {
+bool PendingLaunches::are_tied(const Queues::value_type& a, const Queues::value_type& b) {
   return (a.first.handle == CU_STREAM_LEGACY && b.second.is_blocking) ||
          (b.first.handle == CU_STREAM_LEGACY && a.second.is_blocking);
 }
 
-Precedence Flights::precedence_of(StreamKey stream) {
+Precedence PendingLaunches::precedence_of(StreamKey stream) {
   if (!stream.handle) return {};
   const std::lock_guard lock(mutex_);
-  lane_of(stream);
-  const Lanes::value_type& own = *lanes_.find(stream);
+  queue_of(stream);
+  const Queues::value_type& own = *queues_.find(stream);
   Precedence launches;
-  for (const Lanes::value_type& other : lanes_) {
+  for (const Queues::value_type& other : queues_) {
     // Work on the legacy stream lies between that of any two blocking streams.
     if (own.second.is_blocking && other.second.is_blocking && !other.second.entries().empty())
       launches.add({other.second.id, legacy_used_});
@@ -45,98 +47,101 @@ Precedence Flights::precedence_of(StreamKey stream) {
   return launches;
 }
 
-void Flights::wait_for(StreamKey stream, const Precedence& launches) {
+void PendingLaunches::wait_for(StreamKey stream, const Precedence& launches) {
   const std::lock_guard lock(mutex_);
-  Lane& own = lane_of(stream);
+  StreamQueue& own = queue_of(stream);
   Precedence all = own.after ? *own.after : Precedence();
   all.add(launches);
   Precedence finished;
-  for (const auto& [key, lane] : lanes_)
-    finished.add({lane.id, lane.entries().empty() ? now() : lane.entries().front().entered - 1});
-  all.drop_if([&](Stamp one) { return !Lane::exists(one.lane) || finished.covers(one); });
+  for (const auto& [key, queue] : queues_)
+    finished.add({queue.id, queue.entries().empty() ? now() : queue.entries().front().entered - 1});
+  all.drop_if([&](Stamp one) { return !StreamQueue::exists(one.queue) || finished.covers(one); });
   own.after = all.is_empty() ? nullptr : std::make_shared<const Precedence>(std::move(all));
 }
 
-bool Flights::is_held_up(const Lanes::value_type& lane) const {
-  const Lane::Entry& oldest = lane.second.entries().front();
-  return !lane.second.has_dropped_some() &&
-         std::any_of(lanes_.begin(), lanes_.end(), [&](const Lanes::value_type& other) {
-           const Lane::Entry* barrier = &other == &lane ? nullptr : first_barrier(other.second);
+bool PendingLaunches::is_held_up(const Queues::value_type& queue) const {
+  const StreamQueue::Entry& oldest = queue.second.entries().front();
+  return !queue.second.has_dropped_some() &&
+         std::any_of(queues_.begin(), queues_.end(), [&](const Queues::value_type& other) {
+           const StreamQueue::Entry* barrier =
+               &other == &queue ? nullptr : first_barrier(other.second);
            if (!barrier || barrier->marked > oldest.entered) return false;
-           return are_tied(lane, other) ||
+           return are_tied(queue, other) ||
                   (oldest.after && oldest.after->covers({other.second.id, barrier->marked}));
          });
 }
 
-Flights::Front Flights::front_of(const Lanes::value_type& one) const {
-  const auto& [stream, lane] = one;
-  const Lane::Entry* barrier = lane.has_lost_marks() ? nullptr : first_barrier(lane);
+PendingLaunches::Front PendingLaunches::front_of(const Queues::value_type& one) const {
+  const auto& [stream, queue] = one;
+  const StreamQueue::Entry* barrier = queue.has_lost_marks() ? nullptr : first_barrier(queue);
   Front front{.stream = stream,
-              .oldest = {lane.id, lane.entries().front().entered},
-              .unfinished = lane.entries().size(),
-              .more = lane.has_dropped_some(),
+              .oldest = {queue.id, queue.entries().front().entered},
+              .unfinished = queue.entries().size(),
+              .more = queue.has_dropped_some(),
               .is_marked = barrier != nullptr,
-              .is_held_up = !lane.has_lost_marks() && is_held_up(one),
-              .after = lane.entries().front().after};
-  for (const Lane::Entry& entry : lane.entries()) {
+              .is_held_up = !queue.has_lost_marks() && is_held_up(one),
+              .after = queue.entries().front().after};
+  for (const StreamQueue::Entry& entry : queue.entries()) {
     if (barrier && entry.entered > barrier->marked) break;
-    front.launches.push_back(entry.flight);
+    front.launches.push_back(entry.launch);
   }
   return front;
 }
 
-std::vector<Flights::Front> Flights::fronts() {
+std::vector<PendingLaunches::Front> PendingLaunches::fronts() {
   const std::lock_guard lock(mutex_);
   read_marks();
   std::vector<Front> all;
-  for (const Lanes::value_type& lane : lanes_) {
-    if (!lane.second.entries().empty()) all.push_back(front_of(lane));
+  for (const Queues::value_type& queue : queues_) {
+    if (!queue.second.entries().empty()) all.push_back(front_of(queue));
   }
   return all;
 }
 
 /// One mark that stays unwritten shows that this device stops its streams at a fault.
-bool Flights::marks_may_have_outrun() {
-  const auto any_lane = [&](auto condition) {
+bool PendingLaunches::marks_may_have_outrun() {
+  const auto any_queue = [&](auto condition) {
     const std::lock_guard lock(mutex_);
     read_marks();
-    return std::any_of(lanes_.begin(), lanes_.end(),
-                       [&](const auto& lane) { return condition(lane.second); });
+    return std::any_of(queues_.begin(), queues_.end(),
+                       [&](const auto& queue) { return condition(queue.second); });
   };
-  const auto has_witness = [](const Lane& lane) {
-    return std::any_of(lane.entries().begin(), lane.entries().end(), [](const Lane::Entry& entry) {
-      return entry.is_barrier() && entry.kind == MarkKind::kWrite;
-    });
+  const auto has_witness = [](const StreamQueue& queue) {
+    return std::any_of(queue.entries().begin(), queue.entries().end(),
+                       [](const StreamQueue::Entry& entry) {
+                         return entry.is_barrier() && entry.kind == MarkKind::kWrite;
+                       });
   };
-  if (!any_lane([](const Lane& lane) { return !lane.unconfirmed().empty(); }) &&
-      !any_lane(has_witness))
+  if (!any_queue([](const StreamQueue& queue) { return !queue.unconfirmed().empty(); }) &&
+      !any_queue(has_witness))
     return false;
   std::this_thread::sleep_for(kTimeForLateMarks);
-  return !any_lane(has_witness);
+  return !any_queue(has_witness);
 }
 
-Flights::Suspects Flights::suspects() {
+PendingLaunches::Suspects PendingLaunches::suspects() {
   Suspects found{.marks_in_doubt = marks_may_have_outrun()};
   const std::lock_guard lock(mutex_);
   const bool outran = found.marks_in_doubt;
-  for (const Lanes::value_type& one : lanes_) {
-    const Lane& lane = one.second;
-    for (const Lane::Entry& entry : lane.unconfirmed()) {
-      if (outran) found.flights.push_back(as_seen(*entry.flight, log::OperationState::kFinished));
+  for (const Queues::value_type& one : queues_) {
+    const StreamQueue& queue = one.second;
+    for (const StreamQueue::Entry& entry : queue.unconfirmed()) {
+      if (outran) found.launches.push_back(as_seen(*entry.launch, log::OperationState::kFinished));
     }
-    found.more |= outran && lane.unconfirmed().size() == Lane::kMostUnconfirmed;
-    if (lane.entries().empty()) continue;
+    found.more |= outran && queue.unconfirmed().size() == StreamQueue::kMostUnconfirmed;
+    if (queue.entries().empty()) continue;
     const Front front = front_of(one);
-    found.marks_in_doubt |= lane.has_lost_marks() && front.unfinished > 1;
+    found.marks_in_doubt |= queue.has_lost_marks() && front.unfinished > 1;
     if (front.is_held_up) continue;
     found.more |= front.more;
-    for (const auto& flight : front.launches) {
-      found.flights.push_back(as_seen(*flight, log::OperationState::kSubmitted));
+    for (const auto& launch : front.launches) {
+      found.launches.push_back(as_seen(*launch, log::OperationState::kSubmitted));
     }
   }
-  std::sort(found.flights.begin(), found.flights.end(), [](const Flight& a, const Flight& b) {
-    return a.operation.record.sequence < b.operation.record.sequence;
-  });
+  std::sort(found.launches.begin(), found.launches.end(),
+            [](const PendingLaunch& a, const PendingLaunch& b) {
+              return a.operation.record.sequence < b.operation.record.sequence;
+            });
   return found;
 }
 

@@ -11,7 +11,7 @@
 namespace cudaguard {
 
 /// Thread-safe. Its answers go by the marks as they are at that moment.
-class Flights {
+class PendingLaunches {
  public:
   struct Ticket {
     StreamKey stream;
@@ -24,7 +24,7 @@ class Flights {
   struct Front {
     StreamKey stream;
     Stamp oldest;
-    std::vector<std::shared_ptr<const SharedFlight>> launches;  ///< Oldest first.
+    std::vector<std::shared_ptr<const SharedLaunch>> launches;  ///< Oldest first.
     uint64_t unfinished = 0;                                    ///< With those queued behind them.
     bool more = false;
     bool is_marked = false;   ///< Else they may all have finished unseen.
@@ -33,16 +33,16 @@ class Flights {
   };
 
   struct Suspects {
-    std::vector<Flight> flights;  ///< Oldest first.
+    std::vector<PendingLaunch> launches;  ///< Oldest first.
     bool more = false;
     bool marks_in_doubt = false;
   };
 
-  Flights(log::RecordWriter& writer, std::shared_ptr<MarkBoard> board)
+  PendingLaunches(log::RecordWriter& writer, std::shared_ptr<MarkBoard> board)
       : writer_(writer), board_(std::move(board)) {}
 
   /// Called before the launch, since another thread may meet its error before it returns.
-  Ticket add(StreamKey stream, std::shared_ptr<const SharedFlight> flight);
+  Ticket add(StreamKey stream, std::shared_ptr<const SharedLaunch> launch);
   void refused(Ticket ticket, CUresult result);
   /// If it returns a mark, queue that behind the launch and then call marked(). It may be called
   /// again to get one.
@@ -77,7 +77,7 @@ class Flights {
   /// A signal handler may call it. If its own thread holds the lock, that is for one launch.
   uint64_t count_unfinished();
   /// Null if it has finished, or is another context's.
-  std::shared_ptr<const SharedFlight> unfinished(Stamp launch);
+  std::shared_ptr<const SharedLaunch> unfinished(Stamp launch);
   std::vector<Front> fronts();
   /// After a fault. It may wait some milliseconds, to see whether marks are still being written.
   Suspects suspects();
@@ -90,24 +90,24 @@ class Flights {
   void tidy();
 
  private:
-  using Lanes = std::map<StreamKey, Lane>;
+  using Queues = std::map<StreamKey, StreamQueue>;
 
   Moment tick();
-  Lane& lane_of(StreamKey stream);
+  StreamQueue& queue_of(StreamKey stream);
   /// Also finds a stream that has been destroyed since.
-  Lane* lane_of(Ticket ticket);
+  StreamQueue* queue_of(Ticket ticket);
   void read_marks();
-  void drain(Lane& lane, Moment asked);
+  void drain(StreamQueue& queue, Moment asked);
   /// Whether the two wait for each other, as the legacy stream and a blocking one do.
-  static bool are_tied(const Lanes::value_type& a, const Lanes::value_type& b);
-  bool is_held_up(const Lanes::value_type& lane) const;
-  Front front_of(const Lanes::value_type& lane) const;
+  static bool are_tied(const Queues::value_type& a, const Queues::value_type& b);
+  bool is_held_up(const Queues::value_type& queue) const;
+  Front front_of(const Queues::value_type& queue) const;
   bool marks_may_have_outrun();
 
   log::RecordWriter& writer_;
   std::shared_ptr<MarkBoard> board_;
   FastMutex mutex_;
-  Lanes lanes_;
+  Queues queues_;
   std::atomic<Moment> clock_{0};
   std::atomic<Moment> legacy_used_{0};
   std::atomic<bool> may_wait_for_host_{false};

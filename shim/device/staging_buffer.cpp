@@ -12,11 +12,11 @@ constexpr size_t kMostWarps = 16;
 /// A kernel that has started needs microseconds, unless its context has died.
 constexpr std::chrono::seconds kLongestBatch{1};
 
-static_assert(sizeof(Desk::Job) == 24, "the kernel has the layout too");
+static_assert(sizeof(StagingBuffer::Job) == 24, "the kernel has the layout too");
 
 }  // namespace
 
-CUresult Desk::pin(const Driver& driver) {
+CUresult StagingBuffer::pin(const Driver& driver) {
   ++attempts_;
   memory_ = PinnedMemory::pin(driver, sizeof(Head) + kSize, false);
   if (!memory_) return CUDA_ERROR_OUT_OF_MEMORY;
@@ -26,12 +26,12 @@ CUresult Desk::pin(const Driver& driver) {
   return CUDA_SUCCESS;
 }
 
-void Desk::abandon() {
+void StagingBuffer::abandon() {
   is_pinned_ = false;
   abandoned_.push_back(std::move(memory_));
 }
 
-bool Desk::add_copy(uint64_t address, uint64_t size, const char* to) {
+bool StagingBuffer::add_copy(uint64_t address, uint64_t size, const char* to) {
   const uint64_t lead = address % kCell;
   for (uint64_t done = 0; done < lead + size; done += kLargestJob) {
     if (jobs_.size() == kMostJobs) return false;
@@ -41,7 +41,7 @@ bool Desk::add_copy(uint64_t address, uint64_t size, const char* to) {
   return true;
 }
 
-bool Desk::add_fill(uint64_t address, uint64_t size, char pattern) {
+bool StagingBuffer::add_fill(uint64_t address, uint64_t size, char pattern) {
   for (uint64_t done = 0; done < size; done += kLargestJob) {
     if (jobs_.size() == kMostJobs) return false;
     jobs_.push_back({address + done, 0, static_cast<uint32_t>(std::min(kLargestJob, size - done)),
@@ -50,8 +50,8 @@ bool Desk::add_fill(uint64_t address, uint64_t size, char pattern) {
   return true;
 }
 
-CUresult Desk::begin_batch(const Driver& driver, const OwnKernels& kernels, CUstream stream,
-                           Mark mark) {
+CUresult StagingBuffer::begin_batch(const Driver& driver, const OwnKernels& kernels,
+                                    CUstream stream, Mark mark) {
   size_t index = 0;
   while (index < kSlots && load_shared(head().slots[index].done) != last_tickets_[index]) ++index;
   if (index == kSlots) return CUDA_ERROR_NOT_READY;
@@ -80,7 +80,7 @@ CUresult Desk::begin_batch(const Driver& driver, const OwnKernels& kernels, CUst
   return result;
 }
 
-bool Desk::stop_batch() {
+bool StagingBuffer::stop_batch() {
   store_shared(slot_->ticket, 0);
   const auto deadline = std::chrono::steady_clock::now() + kLongestBatch;
   while (load_shared(slot_->started) == ticket_ && !batch_is_done()) {
@@ -90,7 +90,7 @@ bool Desk::stop_batch() {
   return true;
 }
 
-bool Desk::end_batch() {
+bool StagingBuffer::end_batch() {
   const std::lock_guard lock(mutex_);
   is_pending_ = false;
   if (batch_is_done()) return load_shared(slot_->ticket) == ticket_;
@@ -98,7 +98,7 @@ bool Desk::end_batch() {
   return false;
 }
 
-void Desk::withdraw(uint64_t address, uint64_t size) {
+void StagingBuffer::withdraw(uint64_t address, uint64_t size) {
   const std::lock_guard lock(mutex_);
   const auto touches_it = [&](const Job& job) {
     return job.address - address < size || address - job.address < job.size;
@@ -108,16 +108,16 @@ void Desk::withdraw(uint64_t address, uint64_t size) {
   }
 }
 
-void Desks::add(const std::shared_ptr<Desk>& desk) {
+void StagingBuffers::add(const std::shared_ptr<StagingBuffer>& staging) {
   const std::lock_guard lock(mutex_);
-  std::erase_if(desks_, [](const auto& one) { return one.expired(); });
-  desks_.push_back(desk);
+  std::erase_if(buffers_, [](const auto& one) { return one.expired(); });
+  buffers_.push_back(staging);
 }
 
-void Desks::withdraw(uint64_t address, uint64_t size) {
+void StagingBuffers::withdraw(uint64_t address, uint64_t size) {
   const std::lock_guard lock(mutex_);
-  for (const auto& one : desks_) {
-    if (const auto desk = one.lock()) desk->withdraw(address, size);
+  for (const auto& one : buffers_) {
+    if (const auto staging = one.lock()) staging->withdraw(address, size);
   }
 }
 

@@ -16,7 +16,7 @@
 namespace cudaguard {
 
 /// Claim it before any call but is_pinned() and withdraw().
-class Desk {
+class StagingBuffer {
  public:
   static constexpr size_t kSize = 4U << 20;
   /// The kernel copies aligned cells of this size.
@@ -101,14 +101,14 @@ class Desk {
 };
 
 /// Thread-safe.
-class Desks {
+class StagingBuffers {
  public:
-  void add(const std::shared_ptr<Desk>& desk);
+  void add(const std::shared_ptr<StagingBuffer>& staging);
   void withdraw(uint64_t address, uint64_t size);
 
  private:
   FastMutex mutex_;
-  std::vector<std::weak_ptr<Desk>> desks_;
+  std::vector<std::weak_ptr<StagingBuffer>> buffers_;
 };
 
 }  // namespace cudaguard

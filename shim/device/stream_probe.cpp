@@ -77,18 +77,18 @@ CUresult StreamProbe::in_context(const Context& context, const std::function<CUr
 }
 
 CUresult StreamProbe::ask(Context& context, StreamKey stream, bool only_if_busy) {
-  const Moment asked = context.flights.now();
+  const Moment asked = context.pending_launches.now();
   const PendingWork::Count held = context.holds.now();
   CUresult result = CUDA_ERROR_NOT_READY;
   if (const Exclusion::Use use(queries_);
-      context.destroyed || (only_if_busy && !context.flights.is_busy(stream))) {
+      context.destroyed || (only_if_busy && !context.pending_launches.is_busy(stream))) {
     result = CUDA_ERROR_INVALID_HANDLE;  // Another thread may have destroyed it.
   } else if (use.allowed) {
     result = unless_capturing(stream.handle, [&] { return driver_.query_stream(stream.handle); });
   }
 
   if (result == CUDA_SUCCESS) {
-    context.flights.drained(stream, asked);
+    context.pending_launches.drained(stream, asked);
     context.holds.drained(stream, held);
   }
   if (is_refusal(result) && driver_.query_stream.function &&
@@ -130,7 +130,7 @@ CUresult StreamProbe::poll(Context& context, StreamKey stream, Clock::duration l
 
 CUresult StreamProbe::ask_unmarked_streams(Context& context, bool is_current) {
   CUresult overall = CUDA_SUCCESS;
-  for (const StreamKey stream : context.flights.unmarked_streams()) {
+  for (const StreamKey stream : context.pending_launches.unmarked_streams()) {
     const bool is_default =
         stream.handle == CU_STREAM_LEGACY || stream.handle == CU_STREAM_PER_THREAD;
     if (is_default && !is_current) continue;
@@ -155,7 +155,7 @@ CUresult StreamProbe::ask_after_copies(Context& context, StreamKey stream) {
 }
 
 bool StreamProbe::is_quiet(Context& context, StreamKey own, Clock::duration patience) {
-  if (!context.flights.is_empty()) return false;
+  if (!context.pending_launches.is_empty()) return false;
   if (context.copies.is_empty()) return true;
   const Clock::time_point start = Clock::now();
   for (const StreamKey stream : context.copies.streams()) {
@@ -164,11 +164,11 @@ bool StreamProbe::is_quiet(Context& context, StreamKey own, Clock::duration pati
     CUresult state = ask_after_copies(context, stream);
     // A stream that has often outlasted a wait may be waiting for the host.
     if (state == CUDA_ERROR_NOT_READY && patience > 0ms && context.holds.is_empty() &&
-        context.flights.timeouts(stream) < WaitPolicy::kMostStalls) {
+        context.pending_launches.timeouts(stream) < WaitPolicy::kMostStalls) {
       for (; state == CUDA_ERROR_NOT_READY && Clock::now() - start < patience;
            state = ask_after_copies(context, stream))
         rest(Clock::now() - start);
-      if (state == CUDA_ERROR_NOT_READY) context.flights.count_timeout(stream);
+      if (state == CUDA_ERROR_NOT_READY) context.pending_launches.count_timeout(stream);
     }
     if (state != CUDA_SUCCESS) return false;
     context.copies.drained(stream, asked);
@@ -180,11 +180,11 @@ CUresult StreamProbe::ask_from_outside(Context& context, StreamKey stream) {
   bool was_asked = false;
   const CUresult state = in_context(context, [&] {
     was_asked = true;
-    if (!context.is_green() && stream.is_reachable() && context.flights.is_busy(stream)) {
-      const Moment asked = context.flights.now();
+    if (!context.is_green() && stream.is_reachable() && context.pending_launches.is_busy(stream)) {
+      const Moment asked = context.pending_launches.now();
       const CUresult result =
           unless_capturing(stream.handle, [&] { return driver_.query_stream(stream.handle); });
-      if (result == CUDA_SUCCESS) context.flights.drained(stream, asked);
+      if (result == CUDA_SUCCESS) context.pending_launches.drained(stream, asked);
       return result;
     }
     // Any stream tells of the context's error. This thread's own would first have to be made.
@@ -197,7 +197,7 @@ CUresult StreamProbe::ask_from_outside(Context& context, StreamKey stream) {
 
 CUresult StreamProbe::ask_all_from_outside(Context& context) {
   CUresult overall = CUDA_SUCCESS;
-  for (const Flights::Front& front : context.flights.fronts()) {
+  for (const PendingLaunches::Front& front : context.pending_launches.fronts()) {
     const CUresult result = ask_from_outside(context, front.stream);
     if (is_final(result)) return result;
     if (result == CUDA_ERROR_NOT_READY || (result != CUDA_SUCCESS && front.is_marked))

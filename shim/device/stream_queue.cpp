@@ -19,41 +19,41 @@ uint32_t take_id() {
 
 }  // namespace
 
-Lane::Lane(log::RecordWriter& writer) : id(take_id()), writer_(writer) {}
+StreamQueue::StreamQueue(log::RecordWriter& writer) : id(take_id()), writer_(writer) {}
 
-Lane::~Lane() { is_taken[id] = false; }
+StreamQueue::~StreamQueue() { is_taken[id] = false; }
 
-bool Lane::exists(uint32_t id) { return is_taken[id]; }
+bool StreamQueue::exists(uint32_t id) { return is_taken[id]; }
 
-void Lane::add(std::shared_ptr<const SharedFlight> flight, Moment now) {
-  entries_.push_back({std::move(flight), after, now});
+void StreamQueue::add(std::shared_ptr<const SharedLaunch> launch, Moment now) {
+  entries_.push_back({std::move(launch), after, now});
   if (entries_.size() <= kMostEntries) return;
   entries_.pop_front();
   dropped_some_ = true;
 }
 
-Lane::Entry* Lane::find(Moment entered) {
+StreamQueue::Entry* StreamQueue::find(Moment entered) {
   if (!entries_.empty() && entries_.back().entered == entered) return &entries_.back();
   const auto found = std::partition_point(entries_.begin(), entries_.end(),
                                           [&](const Entry& one) { return one.entered < entered; });
   return found != entries_.end() && found->entered == entered ? &*found : nullptr;
 }
 
-void Lane::remove(Moment entered) {
+void StreamQueue::remove(Moment entered) {
   std::erase_if(entries_, [&](const Entry& entry) { return entry.entered == entered; });
 }
 
-std::chrono::milliseconds Lane::patience_for_room() const {
+std::chrono::milliseconds StreamQueue::patience_for_room() const {
   return has_room_for_mark() || stuck_at_ == seen_ ? std::chrono::milliseconds(0) : patience_;
 }
 
-void Lane::waited_for_room() {
+void StreamQueue::waited_for_room() {
   if (!has_room_for_mark()) stuck_at_ = seen_;
   patience_ = std::clamp(has_room_for_mark() ? 2 * patience_ : patience_ / 2, kLeastPatience,
                          kMostPatience);
 }
 
-std::optional<Mark> Lane::begin_mark(Entry& entry, MarkBoard& board) {
+std::optional<Mark> StreamQueue::begin_mark(Entry& entry, MarkBoard& board) {
   if (!words_) words_ = board.take(1);
   if (!words_ || !has_room_for_mark()) return std::nullopt;
   entry.mark = ++last_mark_;
@@ -66,7 +66,7 @@ std::optional<Mark> Lane::begin_mark(Entry& entry, MarkBoard& board) {
   return Mark{words_->address(0), static_cast<uint32_t>(entry.mark), words_->words};
 }
 
-void Lane::end_mark(Moment entered, MarkKind queued, Moment now) {
+void StreamQueue::end_mark(Moment entered, MarkKind queued, Moment now) {
   --open_marks_;
   Entry* entry = queued == MarkKind::kNone ? nullptr : find(entered);
   if (queued != MarkKind::kNone)
@@ -76,8 +76,8 @@ void Lane::end_mark(Moment entered, MarkKind queued, Moment now) {
   entry->marked = now;
 }
 
-void Lane::retire(Entry& entry, bool is_sure) {
-  writer_.update_operation(entry.flight->place, log::OperationState::kFinished, 0);
+void StreamQueue::retire(Entry& entry, bool is_sure) {
+  writer_.update_operation(entry.launch->place, log::OperationState::kFinished, 0);
   timeouts = 0;
   dropped_some_ = false;
   if (is_sure) return confirm(entry.entered);
@@ -85,20 +85,20 @@ void Lane::retire(Entry& entry, bool is_sure) {
   if (unconfirmed_.size() > kMostUnconfirmed) unconfirmed_.pop_front();
 }
 
-uint64_t Lane::mark_now() const {
+uint64_t StreamQueue::mark_now() const {
   if (!words_) return seen_;
   // The word has the low half of a mark.
   const uint32_t behind = static_cast<uint32_t>(last_mark_) - words_->at(0);
   return behind <= last_mark_ - seen_ && words_->are_intact() ? last_mark_ - behind : seen_;
 }
 
-uint64_t Lane::count_unfinished() const {
+uint64_t StreamQueue::count_unfinished() const {
   return std::ranges::count_if(entries_, [passed = mark_now()](const Entry& entry) {
     return entry.mark == 0 || entry.mark > passed;
   });
 }
 
-void Lane::read_mark() {
+void StreamQueue::read_mark() {
   if (!words_) return;
   seen_ = mark_now();
   // Launches of other threads that are not marked yet can lie between those that have finished.
@@ -119,7 +119,7 @@ void Lane::read_mark() {
   }
 }
 
-bool Lane::drained(Moment asked) {
+bool StreamQueue::drained(Moment asked) {
   read_mark();
   bool marks_work = true;
   std::erase_if(entries_, [&](Entry& entry) {
@@ -135,7 +135,7 @@ bool Lane::drained(Moment asked) {
   return marks_work;
 }
 
-void Lane::confirm(Moment healthy) {
+void StreamQueue::confirm(Moment healthy) {
   while (!unconfirmed_.empty() && unconfirmed_.front().submitted <= healthy)
     unconfirmed_.pop_front();
 }

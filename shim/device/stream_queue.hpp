@@ -16,7 +16,7 @@ namespace cudaguard {
 using Moment = uint64_t;
 
 /// Not thread-safe.
-class Lane {
+class StreamQueue {
  public:
   /// A device's queue holds about a thousand launches, so only a stream without marks gets here.
   static constexpr size_t kMostEntries = 4096;
@@ -27,7 +27,7 @@ class Lane {
   static constexpr Moment kNever = ~Moment{0};
 
   struct Entry {
-    std::shared_ptr<const SharedFlight> flight;
+    std::shared_ptr<const SharedLaunch> launch;
     std::shared_ptr<const Precedence> after;  ///< May be null.
     Moment entered = 0;
     Moment submitted = kNever;
@@ -41,12 +41,12 @@ class Lane {
     bool is_barrier() const { return marked != kNever && !mark_may_be_hidden; }
   };
 
-  explicit Lane(log::RecordWriter& writer);
-  ~Lane();
-  Lane(const Lane&) = delete;
-  Lane& operator=(const Lane&) = delete;
+  explicit StreamQueue(log::RecordWriter& writer);
+  ~StreamQueue();
+  StreamQueue(const StreamQueue&) = delete;
+  StreamQueue& operator=(const StreamQueue&) = delete;
 
-  /// Whether some context has a lane with this id. Thread-safe.
+  /// Whether some context has a queue with this id. Thread-safe.
   static bool exists(uint32_t id);
 
   const uint32_t id;
@@ -57,7 +57,7 @@ class Lane {
       false;  ///< It has waited for a value or a semaphore, which any stream may set.
   int timeouts = 0;
 
-  void add(std::shared_ptr<const SharedFlight> flight, Moment now);
+  void add(std::shared_ptr<const SharedLaunch> launch, Moment now);
   /// Null if it has finished.
   Entry* find(Moment entered);
   void remove(Moment entered);

@@ -90,16 +90,16 @@ After Guard::begin(const CallSite& site, const Progress& call) {
                                                : services_.contexts.of(site.context, call.stream);
   if (!context) return {};
   return [this, site, call, context, copied = context->copies.now(), held = context->holds.now(),
-          asked = context->flights.now(),
+          asked = context->pending_launches.now(),
           holds = call.event ? services_.events.holds(call.event) : std::nullopt](CUresult result) {
     if (is_sticky(result)) {
       services_.incidents.device_error(*context, result, site);
     } else if (result == CUDA_SUCCESS && call.whole_context) {
-      context->flights.all_drained(asked);
+      context->pending_launches.all_drained(asked);
       context->copies.drained({}, copied);
       context->holds.drained({}, held);
     } else if (result == CUDA_SUCCESS && call.stream) {
-      context->flights.drained(StreamKey::of(call.stream), asked);
+      context->pending_launches.drained(StreamKey::of(call.stream), asked);
       context->copies.drained(StreamKey::of(call.stream), copied);
       context->holds.drained(StreamKey::of(call.stream), held);
     } else if (result == CUDA_SUCCESS && holds) {
@@ -126,7 +126,7 @@ After Guard::begin(const CallSite& site, const StreamChange& call) {
     if (pauses) services_.probe.resume();
     if (launches && result == CUDA_SUCCESS && !services_.probe.is_capturing(call.stream)) {
       services_.contexts.of(site.context, call.stream)
-          ->flights.wait_for(StreamKey::of(call.stream), *launches);
+          ->pending_launches.wait_for(StreamKey::of(call.stream), *launches);
     }
     return services_.notice(result, site, call.stream);
   };
@@ -142,9 +142,9 @@ After Guard::begin(const CallSite& site, const EventChange& call) {
   Events::Behind work;
   if (call.stream && !services_.probe.is_capturing(call.stream)) {
     const std::shared_ptr<Context> context = services_.contexts.of(site.context, call.stream);
-    if (call.stream == CU_STREAM_LEGACY) context->flights.legacy_stream_used();
+    if (call.stream == CU_STREAM_LEGACY) context->pending_launches.legacy_stream_used();
     const StreamKey stream = StreamKey::of(call.stream);
-    work.launches = context->flights.precedence_of(stream);
+    work.launches = context->pending_launches.precedence_of(stream);
     if (!context->holds.is_empty()) {
       work.holds = {std::shared_ptr<PendingWork>(context, &context->holds), stream,
                     context->holds.now()};
@@ -171,7 +171,7 @@ After Guard::begin(const CallSite& /*site*/, const GraphEnd& call) {
 }
 
 After Guard::begin(const CallSite& site, const Instantiation& call) {
-  services_.equip(*services_.contexts.of(site.context), site);
+  services_.set_up_resources(*services_.contexts.of(site.context), site);
   return [this, site, after = services_.graphs.guard_instantiation(site, call)](CUresult result) {
     return services_.notice(after(result), site);
   };
@@ -194,7 +194,7 @@ After Guard::begin(const CallSite& site, const UnseenWait& call) {
   return on_success(site, [this, site, call] {
     const std::shared_ptr<Context> context = services_.contexts.of(site.context, call.stream);
     const StreamKey stream = StreamKey::of(call.stream);
-    if (call.may_order_streams) context->flights.waits_unseen(stream);
+    if (call.may_order_streams) context->pending_launches.waits_unseen(stream);
     if (!services_.probe.is_capturing(call.stream)) context->holds.add(stream);
   });
 }

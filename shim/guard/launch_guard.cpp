@@ -52,10 +52,10 @@ class LaunchWatch {
         patience_(services.options.wait),
         asked_(asked_of(services.driver)),
         memory_(services, site_, *context_, stream_) {
-    flight_->kernel = services.kernels.find(launch, site.kernel_name);
+    launch_->kernel = services.kernels.find(launch, site.kernel_name);
   }
 
-  ~LaunchWatch() { flight_->is_attended.store(false, std::memory_order_release); }
+  ~LaunchWatch() { launch_->is_attended.store(false, std::memory_order_release); }
   LaunchWatch(const LaunchWatch&) = delete;
   LaunchWatch& operator=(const LaunchWatch&) = delete;
 
@@ -67,33 +67,33 @@ class LaunchWatch {
     // there could hold up the launch that the collective needs.
     may_mark_ =
         site_.may_use_device &&
-        !((graph.has_collective || flight_->kernel->is_collective) && asked_.has_few_queues);
+        !((graph.has_collective || launch_->kernel->is_collective) && asked_.has_few_queues);
     const bool is_alive = !context_->dead;
     waits_ = is_alive && !options.async && patience_ > 0ms && !launch.needs_other_devices &&
-             !graph.has_collective && !context_->flights.waits_for_host() &&
+             !graph.has_collective && !context_->pending_launches.waits_for_host() &&
              policy().waits_this_time();
     if (waits_) turn_ = context_->turnstile.take_turn(options.wait);
-    services_.equip(*context_, site_);
+    services_.set_up_resources(*context_, site_);
     const bool may_read = is_alive && await_earlier_launches();
 
     describe(launch);
-    flight_->graph = std::move(graph.run);
-    if (!context_->dead) memory_.before(*flight_, may_read);
+    launch_->graph = std::move(graph.run);
+    if (!context_->dead) memory_.before(*launch_, may_read);
     for (const log::BufferRecord& freed : graph.freed_buffers) {
-      services_.graphs.warn_of_launch(*context_, *flight_, freed);
+      services_.graphs.warn_of_launch(*context_, *launch_, freed);
       memory_.uncover(freed.address);
     }
     if (may_read && !context_->dead) await_other_work();
-    flight_->place = services_.recorder.writer().add_operation(flight_->operation);
-    ticket_ = context_->flights.add(stream_, flight_);
+    launch_->place = services_.recorder.writer().add_operation(launch_->operation);
+    ticket_ = context_->pending_launches.add(stream_, launch_);
   }
 
   CUresult after(CUresult result) {
-    Flights& flights = context_->flights;
+    PendingLaunches& pending_launches = context_->pending_launches;
     // A launch that returns a sticky error is a victim, unless the driver waited for it.
     if (is_sticky(result) && asked_.blocks_launches && !context_->dead) return fail(result);
     if (result != CUDA_SUCCESS) {
-      flights.refused(ticket_, result);
+      pending_launches.refused(ticket_, result);
       count(log::Gap::kRefused);
       if (graph_) services_.graphs.cancel_run(graph_);
       return services_.notice(result, site_, stream_.handle);
@@ -104,10 +104,10 @@ class LaunchWatch {
     if (outcome == CUDA_ERROR_NOT_READY && waits_) outcome = wait_for_launch();
     if (is_sticky(outcome)) return fail(outcome);
     if (outcome == CUDA_SUCCESS) {
-      flight_->kernel->set_last_good(flight_->operation);
-      services_.hazards.finished(*context_, stream_, *flight_);
-      memory_.finished(*flight_);
-      count(memory_.gap(*flight_));
+      launch_->kernel->set_last_good(launch_->operation);
+      services_.hazards.finished(*context_, stream_, *launch_);
+      memory_.finished(*launch_);
+      count(memory_.gap(*launch_));
     } else {
       count(log::Gap::kNotWaitedFor);
       leave_running();
@@ -116,7 +116,7 @@ class LaunchWatch {
   }
 
  private:
-  WaitPolicy& policy() { return flight_->kernel->policy; }
+  WaitPolicy& policy() { return launch_->kernel->policy; }
 
   /// Each launch is counted once: as checked in full, or under the first reason why it was not.
   void count(std::optional<log::Gap> gap) {
@@ -128,32 +128,32 @@ class LaunchWatch {
   /// So that an error of earlier work is not laid at this launch's door. Returns whether the stream
   /// may be waited for, and read.
   bool await_earlier_launches() {
-    Flights& flights = context_->flights;
+    PendingLaunches& pending_launches = context_->pending_launches;
     const Options& options = services_.options;
     const bool reads_anyway = options.async && (options.values || options.redzones);
-    const bool has_mark = may_mark_ && context_->equipment.has_marks();
+    const bool has_mark = may_mark_ && context_->resources.has_marks();
     if (options.async && !reads_anyway && has_mark) return false;
     CUresult state = CUDA_SUCCESS;
-    was_quiet_ = flights.is_empty();
+    was_quiet_ = pending_launches.is_empty();
     if (!was_quiet_) {
       state = services_.probe.ask_unmarked_streams(*context_, context_->handle == site_.context);
       services_.notice(state, site_, stream_.handle);
     }
     if (is_sticky(state) || !waits_) {
       memory_.reader().set_patience(kShortWait);
-      return !is_sticky(state) && reads_anyway && flights.is_empty();
+      return !is_sticky(state) && reads_anyway && pending_launches.is_empty();
     }
     const bool stalls =
-        policy().often_stalls() || flights.timeouts(stream_) >= WaitPolicy::kMostStalls;
+        policy().often_stalls() || pending_launches.timeouts(stream_) >= WaitPolicy::kMostStalls;
     const Clock::duration limit =
         stalls ? std::min<Clock::duration>(patience_, kShortWait) : patience_;
     memory_.reader().set_patience(limit);
-    if (was_quiet_ || !flights.is_busy(stream_)) return true;
+    if (was_quiet_ || !pending_launches.is_busy(stream_)) return true;
     // A batch of the shim's would only lengthen the queue.
     const Clock::time_point start = Clock::now();
     state = memory_.reader().uses_kernel()
                 ? services_.probe.await(*context_, stream_, limit,
-                                        [&] { return !flights.is_busy(stream_); })
+                                        [&] { return !pending_launches.is_busy(stream_); })
                 : services_.probe.wait(*context_, stream_, start + limit);
     patience_ -= Clock::now() - start;
     memory_.reader().set_patience(std::min(limit, patience_));
@@ -165,7 +165,7 @@ class LaunchWatch {
   void take_answer(CUresult state) {
     if (state == CUDA_ERROR_NOT_READY && waits_) {
       waits_ = false;
-      context_->flights.count_timeout(stream_);
+      context_->pending_launches.count_timeout(stream_);
       policy().stalled();
     }
     services_.notice(state, site_, stream_.handle);
@@ -183,16 +183,16 @@ class LaunchWatch {
 
   void describe(const Launch& launch) {
     Recorder& recorder = services_.recorder;
-    Kernel& kernel = *flight_->kernel;
+    Kernel& kernel = *launch_->kernel;
     const auto type =
         launch.is_graph ? log::OperationType::kGraphLaunch : log::OperationType::kLaunch;
-    log::Operation& operation = flight_->operation;
+    log::Operation& operation = launch_->operation;
     operation = recorder.describe(type, kernel.symbol, context_->device, launch.stream);
     operation.record.index = recorder.writer().count_launch();
     operation.record.occurrence = ++kernel.launches;
     kernel.describe(launch, operation);
-    flight_->code = services_.codes.find(launch.handle);
-    if (flight_->code) operation.record.code = flight_->code->record.id;
+    launch_->code = services_.codes.find(launch.handle);
+    if (launch_->code) operation.record.code = launch_->code->record.id;
   }
 
   /// The driver should have waited for it, but may not have heard that it is to.
@@ -202,14 +202,14 @@ class LaunchWatch {
     const bool is_trusted =
         is_refusal(state) && services_.driver.variables_at_start.blocks_launches;
     if (state != CUDA_SUCCESS && !is_trusted) return CUDA_ERROR_NOT_READY;
-    context_->flights.submitted(ticket_, false);
-    context_->flights.drained(stream_, context_->flights.now());
+    context_->pending_launches.submitted(ticket_, false);
+    context_->pending_launches.drained(stream_, context_->pending_launches.now());
     return CUDA_SUCCESS;
   }
 
   CUresult wait_for_launch() {
     const std::optional<Mark> mark =
-        context_->flights.submitted(ticket_, memory_.reader().uses_kernel());
+        context_->pending_launches.submitted(ticket_, memory_.reader().uses_kernel());
     const CUresult state = mark ? wait_for_mark(*mark) : wait_for_stream();
     if (state == CUDA_SUCCESS) policy().finished_in_time();
     if (state != CUDA_ERROR_NOT_READY) return state;
@@ -228,63 +228,65 @@ class LaunchWatch {
 
   CUresult wait_for_mark(Mark mark) {
     DeviceReader& reader = memory_.reader();
-    const Moment asked = context_->flights.now();
+    const Moment asked = context_->pending_launches.now();
     const std::optional<CUresult> followed = reader.follow(mark);
     MarkKind kind = followed && *followed != CUDA_SUCCESS ? MarkKind::kNone : MarkKind::kKernel;
     const CUresult queued = followed ? *followed : queue_mark(mark, kind);
-    context_->flights.marked(ticket_, kind);
+    context_->pending_launches.marked(ticket_, kind);
     is_marked_ = kind != MarkKind::kNone;
     if (kind != MarkKind::kKernel) return is_sticky(queued) ? queued : wait_for_stream();
     const auto is_through = [&] { return followed ? reader.has_followed() : mark.is_written(); };
     const CUresult state = services_.probe.await(*context_, stream_, patience_, is_through);
     if (state != CUDA_SUCCESS) return state;
     if (!is_through()) {
-      context_->equipment.give_up_kernels(services_.recorder, "it ended without doing its job");
+      context_->resources.give_up_kernels(services_.recorder, "it ended without doing its job");
     }
-    context_->flights.drained(stream_, asked);
+    context_->pending_launches.drained(stream_, asked);
     return state;
   }
 
   CUresult queue_mark(Mark mark, MarkKind& kind) {
-    return context_->equipment.queue_mark(services_.driver, services_.recorder, stream_.handle,
+    return context_->resources.queue_mark(services_.driver, services_.recorder, stream_.handle,
                                           mark, kind);
   }
 
   /// The driver too makes a thread wait that is far ahead of the device.
   CUresult await_room_for_mark() {
-    Flights& flights = context_->flights;
-    flights.submitted(ticket_, false);
+    PendingLaunches& pending_launches = context_->pending_launches;
+    pending_launches.submitted(ticket_, false);
     const CUresult state = services_.probe.await(
         *context_, stream_, std::min(ticket_.patience_for_room, services_.options.wait),
-        [&] { return flights.has_room_for_mark(ticket_); });
-    flights.waited_for_room(ticket_);
+        [&] { return pending_launches.has_room_for_mark(ticket_); });
+    pending_launches.waited_for_room(ticket_);
     return state;
   }
 
   void leave_running() {
     const bool wants_mark =
-        may_mark_ && !is_marked_ && !context_->dead && context_->equipment.has_marks();
+        may_mark_ && !is_marked_ && !context_->dead && context_->resources.has_marks();
     CUresult queued =
         wants_mark && ticket_.patience_for_room > 0ms ? await_room_for_mark() : CUDA_SUCCESS;
-    if (const std::optional<Mark> mark = context_->flights.submitted(ticket_, wants_mark)) {
+    if (const std::optional<Mark> mark =
+            context_->pending_launches.submitted(ticket_, wants_mark)) {
       // A write is cheaper. A kernel's mark is beyond doubt, and keeps the waited launches exact.
       const bool prefers_kernel = !services_.options.async && memory_.reader().uses_kernel();
       MarkKind kind = prefers_kernel ? MarkKind::kKernel : MarkKind::kWrite;
       queued = queue_mark(*mark, kind);
-      context_->flights.marked(ticket_, kind);
+      context_->pending_launches.marked(ticket_, kind);
       is_marked_ = kind != MarkKind::kNone;
     }
     if (!is_marked_) services_.recorder.count(log::Gap::kUnmarked);
-    memory_.left_running(*flight_);
-    services_.hazards.left_running(*context_, ticket_, *flight_);
+    memory_.left_running(*launch_);
+    services_.hazards.left_running(*context_, ticket_, *launch_);
     services_.notice(queued, site_, stream_.handle);
   }
 
   CUresult fail(CUresult error) {
-    memory_.reader().end_following();  // Other threads need the desk while this one reports.
-    count(memory_.gap(*flight_));
+    memory_.reader()
+        .end_following();  // Other threads need the staging buffer while this one reports.
+    count(memory_.gap(*launch_));
     services_.incidents.device_error(*context_, error, {nullptr, site_.context});
-    context_->flights.refused(ticket_, error);
+    context_->pending_launches.refused(ticket_, error);
     return error;
   }
 
@@ -299,10 +301,10 @@ class LaunchWatch {
   bool was_quiet_ = false;  ///< No launch was in flight when this one came.
   bool may_mark_ = true;
   bool is_marked_ = false;
-  Turnstile::Turn turn_;  ///< It ends last, after the reader has let go of the desk.
+  Turnstile::Turn turn_;  ///< It ends last, after the reader has let go of the staging buffer.
   LaunchMemory memory_;
-  const std::shared_ptr<SharedFlight> flight_ = std::make_shared<SharedFlight>();
-  Flights::Ticket ticket_;
+  const std::shared_ptr<SharedLaunch> launch_ = std::make_shared<SharedLaunch>();
+  PendingLaunches::Ticket ticket_;
 };
 
 }  // namespace
@@ -323,7 +325,7 @@ After guard_launch(Services& services, const CallSite& site, const Launch& launc
 void await_unfinished_launches(Services& services, const char* occasion) {
   const Clock::time_point deadline = Clock::now() + services.options.wait;
   for (const auto& context : services.contexts.all()) {
-    if (context->dead || context->flights.is_empty()) continue;
+    if (context->dead || context->pending_launches.is_empty()) continue;
     CUresult state = CUDA_SUCCESS;
     while ((state = services.probe.ask_all_from_outside(*context)) == CUDA_ERROR_NOT_READY &&
            Clock::now() < deadline) {

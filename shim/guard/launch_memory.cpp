@@ -18,7 +18,7 @@ void LaunchMemory::uncover(uint64_t address) {
 }
 
 /// Only whole parameters count, since a struct's padding is full of stale pointers.
-void LaunchMemory::find_freed_arguments(const Flight& launch) {
+void LaunchMemory::find_freed_arguments(const PendingLaunch& launch) {
   const Recorder::Layout& layout = launch.kernel->layout;
   for (const Pointee& one : pointees_.all) {
     if (one.allocation->record.freed == 0) continue;
@@ -41,14 +41,14 @@ void LaunchMemory::judge_zones() {
   std::ranges::move(zones_.judge(), std::back_inserter(earlier_damage_));
 }
 
-void LaunchMemory::before(Flight& launch, bool may_wait) {
+void LaunchMemory::before(PendingLaunch& launch, bool may_wait) {
   const Options& options = services_.options;
   if (!options.values && !options.redzones && !options.audit) return;
   Recorder& recorder = services_.recorder;
   if (!launch.kernel->layout) ++recorder.zone_epoch;  // A graph may own freed blocks.
   pointees_ = find_pointees(recorder, options, *launch.kernel, launch.operation.tail);
   may_read_ = may_wait && context_.handle == site_.context && site_.may_use_device;
-  started_alone_ = context_.flights.is_empty();
+  started_alone_ = context_.pending_launches.is_empty();
   find_freed_arguments(launch);
 
   // The zones' jobs go with the first batch of snapshots, if there is one.
@@ -78,7 +78,7 @@ void LaunchMemory::before(Flight& launch, bool may_wait) {
     services_.incidents.damage(context_, damage, nullptr, site_);
 }
 
-void LaunchMemory::finished(const Flight& launch) {
+void LaunchMemory::finished(const PendingLaunch& launch) {
   // Some kernels let through a weight that a later one refuses.
   const auto must_assert = [](const BadValues& found) {
     return found.record.family != log::Family::kSampleWeight;
@@ -95,7 +95,7 @@ void LaunchMemory::finished(const Flight& launch) {
   const auto contexts = services_.contexts.all();
   const bool alone =
       started_alone_ && std::all_of(contexts.begin(), contexts.end(), [&](const auto& other) {
-        return other->flights.is_empty() ||
+        return other->pending_launches.is_empty() ||
                (other->device != context_.device &&
                 !services_.contexts.has_peer_access(other->handle, context_.handle));
       });
@@ -105,7 +105,7 @@ void LaunchMemory::finished(const Flight& launch) {
   }
 }
 
-std::optional<log::Gap> LaunchMemory::gap(const Flight& launch) const {
+std::optional<log::Gap> LaunchMemory::gap(const PendingLaunch& launch) const {
   using enum log::Gap;
   if (launch.operation.record.type == log::OperationType::kGraphLaunch) return kGraph;
   if (!launch.kernel->layout) return kUnknownArguments;
@@ -120,13 +120,13 @@ std::optional<log::Gap> LaunchMemory::gap(const Flight& launch) const {
   return first;
 }
 
-void LaunchMemory::left_running(const Flight& launch) {
+void LaunchMemory::left_running(const PendingLaunch& launch) {
   reader_.end_following();
   audit(launch);
 }
 
 // Poison shows a write to a freed buffer. Only a replay shows a read.
-void LaunchMemory::audit(const Flight& launch) {
+void LaunchMemory::audit(const PendingLaunch& launch) {
   const Options& options = services_.options;
   if (options.replay && (options.audit || has_freed_argument_) && launch.kernel->layout) {
     services_.audits.add(context_, launch, pointees_.all);

@@ -20,26 +20,26 @@ class LaunchMemory {
 
   DeviceReader& reader() { return reader_; }
 
-  /// Before the launch is a flight, so that it is never blamed for a fault in the shim's copies.
+  /// Before the launch is pending, so that it is never blamed for a fault in the shim's copies.
   /// Fills in its values. `may_wait`: the reader may wait for the stream's earlier work.
-  void before(Flight& launch, bool may_wait);
+  void before(PendingLaunch& launch, bool may_wait);
   /// Lets a stale pointer fault as it would without the guard, if that can be done safely.
   void uncover(uint64_t address);
   /// The driver has taken the launch. From now on the reader has the jobs of checking its zones.
   void submitted() { zones_.inspect(); }
   /// The launch was seen to end without an error.
-  void finished(const Flight& launch);
+  void finished(const PendingLaunch& launch);
   /// Its end was not seen.
-  void left_running(const Flight& launch);
+  void left_running(const PendingLaunch& launch);
   /// The first reason for which some of the launch's memory has not been checked, if any.
-  std::optional<log::Gap> gap(const Flight& launch) const;
+  std::optional<log::Gap> gap(const PendingLaunch& launch) const;
 
  private:
   void report_fault();
-  void find_freed_arguments(const Flight& launch);
+  void find_freed_arguments(const PendingLaunch& launch);
   void prepare_zones();
   void judge_zones();
-  void audit(const Flight& launch);
+  void audit(const PendingLaunch& launch);
 
   Services& services_;
   const CallSite& site_;

@@ -70,7 +70,7 @@ void MemoryGuard::allocated(const CallSite& site, const Allocation& allocation) 
 
   services_.torch.look();
   // This call could have waited for the device too, so it is a harmless time to pin memory.
-  if (record.kind == BufferKind::kDevice) services_.equip(*context, site);
+  if (record.kind == BufferKind::kDevice) services_.set_up_resources(*context, site);
   if ((services_.options.values || services_.options.redzones) &&
       record.kind == BufferKind::kDevice && site.context && site.may_use_device) {
     DeviceReader(services_.driver, recorder, services_.probe, *context,

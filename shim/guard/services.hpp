@@ -34,13 +34,13 @@ struct Services {
         watcher(options, recorder, contexts, probe, incidents) {}
 
   /// Sets the context up, if that is still to be done and can harm nothing now.
-  void equip(Context& context, const CallSite& site) {
-    if (context.equipment.is_set_up() || !site.may_use_device || !site.context ||
+  void set_up_resources(Context& context, const CallSite& site) {
+    if (context.resources.is_set_up() || !site.may_use_device || !site.context ||
         context.handle != site.context || context.dead || recorder.open_captures > 0 ||
         !contexts.are_all_idle())
       return;
     probe.in_relaxed_mode([&] {
-      context.equipment.set_up(options, driver, recorder);
+      context.resources.set_up(options, driver, recorder);
       return CUDA_SUCCESS;
     });
   }

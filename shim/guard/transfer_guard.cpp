@@ -55,7 +55,7 @@ Doubt examine(const ShadowMap& buffers, const log::Extent& extent, uint64_t stre
 /// A program may copy whole segments, and so their redzones.
 bool may_cover_zones(const Recorder& recorder, const log::Extent& extent) {
   if (extent.written == 0 || !recorder.allocation_at(extent.address)) return false;
-  const auto buffer = recorder.tensor_or_buffer_at(extent.address);
+  const auto buffer = recorder.finest_at(extent.address);
   return !buffer || extent.span() > buffer->record.end() - extent.address;
 }
 
@@ -103,7 +103,7 @@ After guard_transfer(Services& services, const CallSite& site, const Transfer& t
     if (is_hidden && result == CUDA_SUCCESS) result = CUDA_ERROR_INVALID_VALUE;
     if (result == CUDA_SUCCESS && !is_captured) {
       if (services.options.values) services.values.transferred(operation.record, transfer.extents);
-      if (transfer.stream == CU_STREAM_LEGACY) context->flights.legacy_stream_used();
+      if (transfer.stream == CU_STREAM_LEGACY) context->pending_launches.legacy_stream_used();
       services.hazards.transferred(*context, stream, operation);
     }
     const bool proven = result == CUDA_ERROR_INVALID_VALUE

@@ -129,7 +129,7 @@ void start_guard(bool is_late) {
   if (options.hooks != HookChoice::kWrap && !(wraps && other_tool_is_injected())) {
     subscribe_to_cupti(*the_guard, options.cupti, driver->version, wraps, the_adoption);
   }
-  post(Letter::kStarted, "");
+  post(MessageKind::kStarted, "");
 }
 
 bool cuda_has_started() {
@@ -156,7 +156,7 @@ void warn_if_cuda_ran() {
   say(std::string("this program used CUDA, but it was NOT watched: ") + kInjectionVariable +
           (other ? std::string(" is ") + other : " is unset") + ", and must name " + shim_path() +
           " when CUDA starts",
-      Letter::kUnwatched);
+      MessageKind::kUnwatched);
   Launcher::get().add(&RunSlot::unwatched);
 }
 

@@ -38,7 +38,7 @@ log::IncidentRecord* IncidentWriter::write(Facts& facts) {
   std::string tail = facts.more_records;
   if (const std::string test = current_test(); !test.empty())
     log::RecordView::of(log::TestRecord{}, test).append_to(tail);
-  for (Flight& subject : facts.subjects) {
+  for (PendingLaunch& subject : facts.subjects) {
     subject.operation.record.role = log::Role::kSubject;
     subject.operation.view().append_to(tail);
     collect_addresses(subject.operation, facts.addresses);
@@ -67,7 +67,7 @@ log::IncidentRecord* IncidentWriter::write(Facts& facts) {
                : writer.append(record, room_left == 0 ? kFatal : kEssential));
   if (!written) return nullptr;
   recorder_.dictionary().write_for(record, room_left);
-  for (const Flight& subject : facts.subjects) {
+  for (const PendingLaunch& subject : facts.subjects) {
     if (subject.values) subject.values->write(recorder_, incident.id, !is_audit);
     if (options_.values && !is_audit) write_bystanders(subject, incident.id);
     if (subject.code) subject.code->write(recorder_);
@@ -76,14 +76,14 @@ log::IncidentRecord* IncidentWriter::write(Facts& facts) {
 }
 
 /// So that the report can say which option would have covered them.
-void IncidentWriter::write_bystanders(const Flight& launch, log::IncidentId incident) {
+void IncidentWriter::write_bystanders(const PendingLaunch& launch, log::IncidentId incident) {
   const log::OperationRecord& record = launch.operation.record;
   if (!launch.kernel || record.node != 0 || options_.async) return;
   std::set<log::Sequence> known;
   for (size_t i = 0; launch.values && i < launch.values->arguments.size(); ++i)
     known.insert(launch.values->arguments[i].buffer->record.allocated);
   launch.kernel->for_each_pointer(launch.operation.tail, [&](uint64_t word, ArgumentWord place) {
-    const ShadowMap::Ref buffer = recorder_.tensor_or_buffer_at(word);
+    const ShadowMap::Ref buffer = recorder_.finest_at(word);
     if (!buffer || buffer->record.allocated > record.sequence ||
         !known.insert(buffer->record.allocated).second)
       return;
@@ -105,7 +105,7 @@ void IncidentWriter::write_bystanders(const Flight& launch, log::IncidentId inci
 }
 
 // Only the ring knows of those that nobody waited for.
-std::optional<log::Operation> IncidentWriter::last_good_before(const Flight& launch) {
+std::optional<log::Operation> IncidentWriter::last_good_before(const PendingLaunch& launch) {
   const log::OperationRecord& failed = launch.operation.record;
   std::optional<log::Operation> good = launch.kernel->last_good();
   if (!options_.async) return good;

@@ -17,7 +17,7 @@ class IncidentWriter {
   struct Facts {
     log::IncidentRecord record{};
     /// For a bad call, one without a kernel.
-    std::vector<Flight> subjects;
+    std::vector<PendingLaunch> subjects;
     /// Besides those in the subjects.
     std::set<uint64_t> addresses;
     /// Null for a bad call, which is judged as the driver judges it, by whole segments.
@@ -36,8 +36,8 @@ class IncidentWriter {
                         bool in_launch);
 
  private:
-  std::optional<log::Operation> last_good_before(const Flight& launch);
-  void write_bystanders(const Flight& launch, log::IncidentId incident);
+  std::optional<log::Operation> last_good_before(const PendingLaunch& launch);
+  void write_bystanders(const PendingLaunch& launch, log::IncidentId incident);
   std::string surroundings(const Facts& facts);
   std::string history(const Facts& facts);
 

@@ -19,9 +19,9 @@ constexpr size_t kMostSubjects = 64;
 
 /// Puts the nodes that may be running in place of their graphs' launches. Returns false if some had
 /// to be left out.
-bool single_out_nodes(std::vector<Flight>& launches) {
-  std::vector<Flight> all;
-  for (Flight& launch : launches) {
+bool single_out_nodes(std::vector<PendingLaunch>& launches) {
+  std::vector<PendingLaunch> all;
+  for (PendingLaunch& launch : launches) {
     if (all.size() > kMostSubjects) break;
     const bool has_nodes =
         launch.graph && launch.operation.record.state != log::OperationState::kFinished;
@@ -37,13 +37,13 @@ bool single_out_nodes(std::vector<Flight>& launches) {
   return is_whole;
 }
 
-std::string in_words(std::span<const Flight> launches) {
+std::string in_words(std::span<const PendingLaunch> launches) {
   constexpr size_t kMostNamed = 4;
   std::string names;
-  for (const Flight& flight : launches.first(std::min(launches.size(), kMostNamed))) {
+  for (const PendingLaunch& launch : launches.first(std::min(launches.size(), kMostNamed))) {
     names += (names.empty() ? " in launch " : " or launch ") +
-             std::to_string(flight.operation.record.index);
-    if (flight.kernel) names += " of " + flight.kernel->name;
+             std::to_string(launch.operation.record.index);
+    if (launch.kernel) names += " of " + launch.kernel->name;
   }
   return launches.size() > kMostNamed ? names + " or another" : names;
 }
@@ -62,8 +62,8 @@ void Incidents::device_error(Context& context, CUresult error, const CallSite& s
   if (context.dead) return;
   const auto turn = take_turn();
   if (context.fault_is_known.exchange(true)) return;
-  Flights::Suspects in_flight = context.flights.suspects();
-  if (had_device_error_ && in_flight.flights.empty()) {
+  PendingLaunches::Suspects in_flight = context.pending_launches.suspects();
+  if (had_device_error_ && in_flight.launches.empty()) {
     context.dead = true;
     return;
   }
@@ -72,15 +72,15 @@ void Incidents::device_error(Context& context, CUresult error, const CallSite& s
   log::IncidentRecord& incident = facts.record;
   if (other_work_may_be_guilty(context)) incident.flags |= log::kOtherContextMayBeGuilty;
   had_device_error_ = true;
-  in_flight.marks_in_doubt |= std::ranges::any_of(in_flight.flights, has_lost_node_marks);
-  if (in_flight.marks_in_doubt && !in_flight.flights.empty()) incident.flags |= log::kMarksInDoubt;
-  if (!single_out_nodes(in_flight.flights) || in_flight.more) incident.flags |= log::kMoreInFlight;
+  in_flight.marks_in_doubt |= std::ranges::any_of(in_flight.launches, has_lost_node_marks);
+  if (in_flight.marks_in_doubt && !in_flight.launches.empty()) incident.flags |= log::kMarksInDoubt;
+  if (!single_out_nodes(in_flight.launches) || in_flight.more) incident.flags |= log::kMoreInFlight;
   if (site.name) {
     incident.noticed_by = recorder_.call_symbol(site.name);
     incident.noticed_at = recorder_.stacks().capture();
   }
-  const bool is_this_call = !site.name && in_flight.flights.size() == 1;
-  facts.subjects = std::move(in_flight.flights);
+  const bool is_this_call = !site.name && in_flight.launches.size() == 1;
+  facts.subjects = std::move(in_flight.launches);
   facts.context = &context;
 
   log::IncidentRecord* written = writer_.write(facts);
@@ -98,7 +98,7 @@ bool Incidents::other_work_may_be_guilty(const Context& context) const {
   const auto contexts = contexts_.all();
   return had_device_error_ || context.shares_faults ||
          std::any_of(contexts.begin(), contexts.end(), [&](const auto& other) {
-           return other.get() != &context && !other->flights.is_empty() &&
+           return other.get() != &context && !other->pending_launches.is_empty() &&
                   (other->device == context.device || !probe_.is_healthy(*other));
          });
 }
@@ -151,7 +151,7 @@ log::IncidentRecord* Incidents::write_new(const Site& site, IncidentWriter::Fact
   return written;
 }
 
-void Incidents::damage(const Context& context, const Damage& damage, const Flight* launch,
+void Incidents::damage(const Context& context, const Damage& damage, const PendingLaunch* launch,
                        const CallSite& site, uint32_t flags) {
   const log::BufferRecord& owner = damage.owner.record;
   const log::OperationRecord culprit = launch ? launch->operation.record : log::OperationRecord{};
@@ -192,7 +192,7 @@ void Incidents::leak(const Leaks::Site& leak) {
     say("there are more leaks in " + recorder_.writer().file().path());
 }
 
-log::IncidentRecord* Incidents::hang(const Context& context, std::vector<Flight> stuck,
+log::IncidentRecord* Incidents::hang(const Context& context, std::vector<PendingLaunch> stuck,
                                      std::string streams, std::chrono::nanoseconds duration) {
   const auto turn = take_turn();
   IncidentWriter::Facts facts{
@@ -210,8 +210,8 @@ log::IncidentRecord* Incidents::hang(const Context& context, std::vector<Flight>
 }
 
 log::IncidentRecord* Incidents::note(log::Cause cause, const Context& context,
-                                     std::vector<Flight> subjects, const log::BufferRecord& buffer,
-                                     bool prints) {
+                                     std::vector<PendingLaunch> subjects,
+                                     const log::BufferRecord& buffer, bool prints) {
   const log::OperationRecord& user = subjects.front().operation.record;
   const Site site{cause, user.symbol, user.stack, buffer.allocated_at, buffer.freed_at};
   if (const auto known = count_repeat(site)) return *known;
@@ -219,7 +219,7 @@ log::IncidentRecord* Incidents::note(log::Cause cause, const Context& context,
     recorder_.count(log::Gap::kLostWarning);
     return nullptr;
   }
-  for (Flight& subject : subjects) {
+  for (PendingLaunch& subject : subjects) {
     subject.values.reset();
     subject.code.reset();
   }
@@ -235,7 +235,7 @@ log::IncidentRecord* Incidents::note(log::Cause cause, const Context& context,
   const std::optional<Judgement> judged = deliver_incident(recorder_.writer(), *written);
   if (!judged) {
     say_without_report(recorder_.writer(), "a launch may use a buffer that has been freed",
-                       Letter::kNote);
+                       MessageKind::kNote);
   } else if (judged->text.empty()) {
     Launcher::get().add(&RunSlot::warnings, -1);  // It is suppressed.
   }
@@ -247,7 +247,7 @@ void Incidents::retract(log::IncidentRecord& note) {
   --note.count;
 }
 
-log::IncidentRecord* Incidents::audit(const Context& context, const Flight& launch) {
+log::IncidentRecord* Incidents::audit(const Context& context, const PendingLaunch& launch) {
   IncidentWriter::Facts facts{{.cause = log::Cause::kAudit}, {launch}, {}, &context};
   return writer_.write(facts);
 }
@@ -255,7 +255,7 @@ log::IncidentRecord* Incidents::audit(const Context& context, const Flight& laun
 bool Incidents::run_audit() {
   const std::optional<Judgement> judged = deliver_audit(recorder_.writer());
   if (!judged) {
-    say_without_report(recorder_.writer(), "the audit has not been judged", Letter::kNote);
+    say_without_report(recorder_.writer(), "the audit has not been judged", MessageKind::kNote);
   } else if (judged->has_findings) {
     const std::vector<std::string> verdicts = verdicts_in(judged->text);
     count_findings(std::max(static_cast<int32_t>(verdicts.size()), 1));
@@ -315,7 +315,7 @@ bool Incidents::announce(const log::IncidentRecord* written, const std::string& 
   }
   const std::vector<std::string> verdicts = verdicts_in(judged ? judged->text : "");
   Launcher::get().set_verdict(verdicts.empty() ? one_line : verdicts[0]);
-  if (!judged) say_without_report(writer, one_line, Letter::kFinding, written != nullptr);
+  if (!judged) say_without_report(writer, one_line, MessageKind::kFinding, written != nullptr);
   Launcher::get().set_log(writer.file().flush() ? writer.file().path() : "");
   return true;
 }

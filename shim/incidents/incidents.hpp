@@ -33,23 +33,24 @@ class Incidents {
   void bad_call(log::Cause cause, log::Operation operation, uint64_t address, CUresult result);
 
   /// `launch` did it, or if that is null, some earlier work. Repeats are counted likewise.
-  void damage(const Context& context, const Damage& damage, const Flight* launch,
+  void damage(const Context& context, const Damage& damage, const PendingLaunch* launch,
               const CallSite& site, uint32_t flags = 0);
   void leak(const Leaks::Site& leak);
 
   /// `streams` are the records of all busy streams. Returns the record in the log, or null.
-  log::IncidentRecord* hang(const Context& context, std::vector<Flight> stuck, std::string streams,
-                            std::chrono::nanoseconds duration);
+  log::IncidentRecord* hang(const Context& context, std::vector<PendingLaunch> stuck,
+                            std::string streams, std::chrono::nanoseconds duration);
 
   /// Something risky with a buffer, which is no finding. Repeats are counted. Returns as hang()
   /// does.
-  log::IncidentRecord* note(log::Cause cause, const Context& context, std::vector<Flight> subjects,
-                            const log::BufferRecord& buffer, bool prints);
+  log::IncidentRecord* note(log::Cause cause, const Context& context,
+                            std::vector<PendingLaunch> subjects, const log::BufferRecord& buffer,
+                            bool prints);
   /// Takes back one count of a note.
   void retract(log::IncidentRecord& note);
 
   /// Returns the record in the log, or null without room.
-  log::IncidentRecord* audit(const Context& context, const Flight& launch);
+  log::IncidentRecord* audit(const Context& context, const PendingLaunch& launch);
   /// Has the recorded launches replayed, and their findings printed. False if that failed.
   bool run_audit();
 

@@ -138,7 +138,7 @@ std::optional<Judgement> print_audit(log::RecordWriter& writer, bool prints) {
   return report_on(writer, {kAuditFlag}, prints);
 }
 
-void say_without_report(log::RecordWriter& writer, const std::string& text, Letter kind,
+void say_without_report(log::RecordWriter& writer, const std::string& text, MessageKind kind,
                         bool is_recorded) {
   std::string line = text + "; ";
   {

@@ -24,7 +24,7 @@ std::optional<Judgement> print_audit(log::RecordWriter& writer, bool prints);
 
 /// The one line for what the tool has not printed. It says where the details are, if `is_recorded`,
 /// and the first time also what is wrong with the tool.
-void say_without_report(log::RecordWriter& writer, const std::string& text, Letter kind,
+void say_without_report(log::RecordWriter& writer, const std::string& text, MessageKind kind,
                         bool is_recorded = true);
 
 }  // namespace cudaguard

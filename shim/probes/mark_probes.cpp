@@ -41,7 +41,7 @@ struct Marks {
 
 /// One batch copies the first half of a buffer, fills the second, and writes a mark.
 std::string own_kernel(const std::string& /*cupti*/) {
-  constexpr size_t kHalf = 2 * Desk::kLargestJob + 48;
+  constexpr size_t kHalf = 2 * StagingBuffer::kLargestJob + 48;
   const Marks marks;
   const OwnKernels kernels = marks.load_kernels();
   std::array<char, 2 * kHalf> bytes{};
@@ -49,15 +49,15 @@ std::string own_kernel(const std::string& /*cupti*/) {
   const CUdeviceptr buffer = marks.device.allocate(bytes.size());
   MUST(cuMemcpyHtoD, buffer, bytes.data(), bytes.size());
 
-  Desk desk;
-  check(desk.pin(marks.driver), "pinning the desk");
-  desk.add_copy(buffer, kHalf, desk.bytes());
-  desk.add_fill(buffer + kHalf, kHalf, 'z');
-  check(desk.begin_batch(marks.driver, kernels, CU_STREAM_LEGACY, marks.mark(1)), "its launch");
+  StagingBuffer staging;
+  check(staging.pin(marks.driver), "pinning the staging buffer");
+  staging.add_copy(buffer, kHalf, staging.bytes());
+  staging.add_fill(buffer + kHalf, kHalf, 'z');
+  check(staging.begin_batch(marks.driver, kernels, CU_STREAM_LEGACY, marks.mark(1)), "its launch");
   MUST(cuMemcpyDtoH, bytes.data(), buffer, bytes.size());
-  if (!desk.end_batch() || marks.last() != 1)
+  if (!staging.end_batch() || marks.last() != 1)
     throw std::runtime_error("it left no sign of its end");
-  if (!std::equal(bytes.begin(), bytes.begin() + kHalf, desk.bytes()) ||
+  if (!std::equal(bytes.begin(), bytes.begin() + kHalf, staging.bytes()) ||
       std::count(bytes.begin() + kHalf, bytes.end(), 'z') != kHalf) {
     throw std::runtime_error("its result is wrong");
   }

@@ -75,7 +75,7 @@ TEST_F(FakeDevice, AFreeOutlastsTheSlowestFill) {
   const auto filling = std::async(std::launch::async, [&] { return fill_zone(true); });
   while (fills == 0) std::this_thread::yield();
   const std::jthread device([] {
-    std::this_thread::sleep_for(Desk::kLongestCopy * 3 / 4 + 200ms);
+    std::this_thread::sleep_for(StagingBuffer::kLongestCopy * 3 / 4 + 200ms);
     fill_has_landed = true;
   });
   services.recorder.keep_off(kSegment, 512);

@@ -10,9 +10,9 @@ namespace {
 using testing::ElementsAre;
 using testing::IsEmpty;
 
-class FlightsTest : public testing::Test {
+class PendingLaunchesTest : public testing::Test {
  protected:
-  FlightsTest() {
+  PendingLaunchesTest() {
     Driver driver;
     driver.register_host.function = [](void*, size_t, unsigned) { return CUDA_SUCCESS; };
     driver.host_on_device.function = [](CUdeviceptr* address, void* bytes, unsigned) {
@@ -22,17 +22,17 @@ class FlightsTest : public testing::Test {
     board->grow(driver);
   }
 
-  Flights::Ticket enter(log::Sequence sequence) {
-    auto flight = std::make_shared<SharedFlight>();
-    flight->operation.record.sequence = sequence;
-    flight->is_attended = false;
-    return flights.add(stream, flight);
+  PendingLaunches::Ticket enter(log::Sequence sequence) {
+    auto launch = std::make_shared<SharedLaunch>();
+    launch->operation.record.sequence = sequence;
+    launch->is_attended = false;
+    return pending_launches.add(stream, launch);
   }
 
   Mark launch(log::Sequence sequence, MarkKind kind = MarkKind::kKernel) {
-    const Flights::Ticket ticket = enter(sequence);
-    const std::optional<Mark> mark = flights.submitted(ticket, kind != MarkKind::kNone);
-    if (mark) flights.marked(ticket, kind);
+    const PendingLaunches::Ticket ticket = enter(sequence);
+    const std::optional<Mark> mark = pending_launches.submitted(ticket, kind != MarkKind::kNone);
+    if (mark) pending_launches.marked(ticket, kind);
     return mark.value_or(Mark{});
   }
 
@@ -40,38 +40,38 @@ class FlightsTest : public testing::Test {
 
   std::vector<log::Sequence> suspects() {
     std::vector<log::Sequence> found;
-    for (const Flight& flight : flights.suspects().flights)
-      found.push_back(flight.operation.record.sequence);
+    for (const PendingLaunch& launch : pending_launches.suspects().launches)
+      found.push_back(launch.operation.record.sequence);
     return found;
   }
 
   ScratchLog log;
   std::shared_ptr<MarkBoard> board = std::make_shared<MarkBoard>();
-  Flights flights{log.writer, board};
+  PendingLaunches pending_launches{log.writer, board};
   StreamKey stream = StreamKey::of(CU_STREAM_LEGACY);
 };
 
-TEST_F(FlightsTest, AnAnswerSaysNothingOfLaterLaunches) {
+TEST_F(PendingLaunchesTest, AnAnswerSaysNothingOfLaterLaunches) {
   launch(1, MarkKind::kNone);
   enter(2);
-  const Moment asked = flights.now();
+  const Moment asked = pending_launches.now();
   launch(3, MarkKind::kNone);
-  flights.drained(stream, asked);
+  pending_launches.drained(stream, asked);
   EXPECT_THAT(suspects(), ElementsAre(2, 3));
 }
 
-TEST_F(FlightsTest, ADestroyedStreamsLaunchesStayCandidatesUntilAContextSync) {
-  for (log::Sequence sequence = 0; sequence <= Lane::kMostEntries; ++sequence)
+TEST_F(PendingLaunchesTest, ADestroyedStreamsLaunchesStayCandidatesUntilAContextSync) {
+  for (log::Sequence sequence = 0; sequence <= StreamQueue::kMostEntries; ++sequence)
     launch(sequence, MarkKind::kNone);
-  flights.stream_destroyed(stream);
-  EXPECT_THAT(flights.unmarked_streams(), IsEmpty());
-  EXPECT_EQ(suspects().size(), Lane::kMostEntries);
-  EXPECT_TRUE(flights.suspects().more);
-  flights.all_drained(flights.now());
+  pending_launches.stream_destroyed(stream);
+  EXPECT_THAT(pending_launches.unmarked_streams(), IsEmpty());
+  EXPECT_EQ(suspects().size(), StreamQueue::kMostEntries);
+  EXPECT_TRUE(pending_launches.suspects().more);
+  pending_launches.all_drained(pending_launches.now());
   EXPECT_THAT(suspects(), IsEmpty());
 }
 
-TEST_F(FlightsTest, OnlyTheLaunchAheadOfTheFirstUnwrittenMarkIsRunning) {
+TEST_F(PendingLaunchesTest, OnlyTheLaunchAheadOfTheFirstUnwrittenMarkIsRunning) {
   const Mark first = launch(1);
   launch(2);
   launch(3);
@@ -80,7 +80,7 @@ TEST_F(FlightsTest, OnlyTheLaunchAheadOfTheFirstUnwrittenMarkIsRunning) {
   EXPECT_THAT(suspects(), ElementsAre(2));
 }
 
-TEST_F(FlightsTest, ALaterMarkStandsForLaunchesWithoutOne) {
+TEST_F(PendingLaunchesTest, ALaterMarkStandsForLaunchesWithoutOne) {
   launch(1, MarkKind::kNone);
   const Mark second = launch(2);
   launch(3);
@@ -89,52 +89,52 @@ TEST_F(FlightsTest, ALaterMarkStandsForLaunchesWithoutOne) {
   EXPECT_THAT(suspects(), ElementsAre(3));
 }
 
-TEST_F(FlightsTest, TheLegacyStreamOrdersTwoBlockingStreams) {
+TEST_F(PendingLaunchesTest, TheLegacyStreamOrdersTwoBlockingStreams) {
   const StreamKey other{reinterpret_cast<CUstream>(0x200)};
   stream = {reinterpret_cast<CUstream>(0x100)};
-  for (const StreamKey one : {stream, other}) flights.stream_created(one, true);
+  for (const StreamKey one : {stream, other}) pending_launches.stream_created(one, true);
   const Stamp first = enter(1).stamp;
-  EXPECT_FALSE(flights.precedence_of(other).covers(first));
-  flights.legacy_stream_used();
-  EXPECT_TRUE(flights.precedence_of(other).covers(first));
-  EXPECT_FALSE(flights.precedence_of(other).covers(enter(2).stamp));
+  EXPECT_FALSE(pending_launches.precedence_of(other).covers(first));
+  pending_launches.legacy_stream_used();
+  EXPECT_TRUE(pending_launches.precedence_of(other).covers(first));
+  EXPECT_FALSE(pending_launches.precedence_of(other).covers(enter(2).stamp));
 }
 
-TEST_F(FlightsTest, LaunchesOfTwoThreadsThatOverlapMayBeInEitherOrder) {
-  const Flights::Ticket one = enter(1);
-  const Flights::Ticket other = enter(2);
-  for (const Flights::Ticket ticket : {one, other}) {
-    flights.submitted(ticket, true);
-    flights.marked(ticket, MarkKind::kKernel);
+TEST_F(PendingLaunchesTest, LaunchesOfTwoThreadsThatOverlapMayBeInEitherOrder) {
+  const PendingLaunches::Ticket one = enter(1);
+  const PendingLaunches::Ticket other = enter(2);
+  for (const PendingLaunches::Ticket ticket : {one, other}) {
+    pending_launches.submitted(ticket, true);
+    pending_launches.marked(ticket, MarkKind::kKernel);
   }
   launch(3);
   EXPECT_THAT(suspects(), ElementsAre(1, 2));
 }
 
-TEST_F(FlightsTest, AMarkThatALowerOneMayHaveOverwrittenClearsNoLaterLaunch) {
-  const Flights::Ticket one = enter(1);
-  const Mark lower = flights.submitted(one, true).value_or(Mark{});
+TEST_F(PendingLaunchesTest, AMarkThatALowerOneMayHaveOverwrittenClearsNoLaterLaunch) {
+  const PendingLaunches::Ticket one = enter(1);
+  const Mark lower = pending_launches.submitted(one, true).value_or(Mark{});
   write(launch(2));
   write(lower);
-  flights.marked(one, MarkKind::kKernel);
+  pending_launches.marked(one, MarkKind::kKernel);
   launch(3);
   EXPECT_THAT(suspects(), testing::Contains(3));
 }
 
-TEST_F(FlightsTest, WrittenMarksAreTrustedOnlyIfOneStaysUnwritten) {
+TEST_F(PendingLaunchesTest, WrittenMarksAreTrustedOnlyIfOneStaysUnwritten) {
   write(launch(1, MarkKind::kWrite));
   const Mark second = launch(2, MarkKind::kWrite);
   EXPECT_THAT(suspects(), ElementsAre(2));
   write(second);
   EXPECT_THAT(suspects(), ElementsAre(1, 2));
-  EXPECT_TRUE(flights.suspects().marks_in_doubt);
-  flights.drained(stream, flights.now());
+  EXPECT_TRUE(pending_launches.suspects().marks_in_doubt);
+  pending_launches.drained(stream, pending_launches.now());
   EXPECT_THAT(suspects(), IsEmpty());
 }
 
-TEST_F(FlightsTest, MarksAreGivenUpIfAStreamDrainsWithoutWritingOne) {
+TEST_F(PendingLaunchesTest, MarksAreGivenUpIfAStreamDrainsWithoutWritingOne) {
   launch(1, MarkKind::kWrite);
-  flights.drained(stream, flights.now());
+  pending_launches.drained(stream, pending_launches.now());
   launch(2, MarkKind::kWrite);
   launch(3, MarkKind::kWrite);
   EXPECT_THAT(suspects(), ElementsAre(2, 3));

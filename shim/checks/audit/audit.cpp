@@ -4,7 +4,7 @@
 
 namespace cudaguard {
 
-void AuditQueue::add(const Context& context, const Flight& launch,
+void AuditQueue::add(const Context& context, const PendingLaunch& launch,
                      std::span<const Pointee> pointees) {
   const log::OperationRecord& record = launch.operation.record;
   std::string key;

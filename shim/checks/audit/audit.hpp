@@ -18,7 +18,7 @@ class AuditQueue {
 
   /// Records the launch, or only counts it if one with the same kernel, shape and layout of buffers
   /// has been recorded.
-  void add(const Context& context, const Flight& launch, std::span<const Pointee> pointees);
+  void add(const Context& context, const PendingLaunch& launch, std::span<const Pointee> pointees);
   bool is_empty() const { return is_empty_; }
 
  private:

@@ -6,10 +6,10 @@ namespace {
 /// Beyond it, a launch warns of no more buffers.
 constexpr size_t kMostFreed = 16;
 
-std::optional<Flight> node_holding(const Plan& plan, const log::OperationRecord& launch,
-                                   const log::BufferRecord& buffer) {
-  std::optional<Flight> found;
-  for_each_node(plan, [&](const Flight& work, uint32_t number, size_t /*step*/) {
+std::optional<PendingLaunch> node_holding(const Plan& plan, const log::OperationRecord& launch,
+                                          const log::BufferRecord& buffer) {
+  std::optional<PendingLaunch> found;
+  for_each_node(plan, [&](const PendingLaunch& work, uint32_t number, size_t /*step*/) {
     // One that got its arguments since then means the memory's next owner.
     if (found || work.operation.record.captured > buffer.freed) return;
     for_each_address(work, [&](uint64_t address) {
@@ -77,7 +77,7 @@ void Graphs::add_marks(Pending& pending, const Instantiation& call) {
     return;
   const std::vector<uint32_t> words = MarkNodes::words_for(pending.shape);
   const size_t count = *std::max_element(words.begin(), words.end());
-  Equipment& equipment = pending.context->equipment;
+  ContextResources& resources = pending.context->resources;
   if (call.updated) {
     // An update needs the same nodes as the executable graph has, ours included.
     const std::lock_guard lock(mutex_);
@@ -85,14 +85,14 @@ void Graphs::add_marks(Pending& pending, const Instantiation& call) {
     if (known == executables_.end() || count_marks(*known->second.plan) != count) return;
     pending.marks = known->second.plan->marks;
     pending.kernels = known->second.kernels;
-  } else if (const OwnKernels* kernels = equipment.kernels();
+  } else if (const OwnKernels* kernels = resources.kernels();
              kernels && is_on_one_device(pending, call.graph)) {
     pending.kernels = *kernels;
-    pending.marks = equipment.board->take(count + 1);
+    pending.marks = resources.board->take(count + 1);
     if (!pending.marks && contexts_.are_all_idle()) {
       probe_.beside_captures(nullptr, [&] {
-        if (equipment.board->grow(driver_, count + 1))
-          pending.marks = equipment.board->take(count + 1);
+        if (resources.board->grow(driver_, count + 1))
+          pending.marks = resources.board->take(count + 1);
         return CUDA_SUCCESS;
       });
     }
@@ -162,11 +162,11 @@ void Graphs::instantiated(Pending& pending, const Instantiation& call) {
 }
 
 void Graphs::hold(Executable& executable, const Step& step) {
-  for (const Flight& work : step.work) {
+  for (const PendingLaunch& work : step.work) {
     executable.has_collective |= work.kernel && work.kernel->is_collective;
     for_each_address(work, [&](uint64_t address) {
       // The graph's own memory is freed and reused inside it, and every replay may use it.
-      const ShadowMap::Ref buffer = recorder_.tensor_or_buffer_at(address);
+      const ShadowMap::Ref buffer = recorder_.finest_at(address);
       if (!buffer || buffer->record.kind == log::BufferKind::kGraph ||
           (buffer->record.flags & log::kMadeInCapture) != 0)
         return;
@@ -180,7 +180,7 @@ void Graphs::hold(Executable& executable, const Step& step) {
 
 void Graphs::updated(const CallSite& site, const NodeUpdate& call) {
   const NodeOrigin origin = nodes_.origin_here(contexts_.of(site.context)->device);
-  std::vector<Flight> work = nodes_.read(call.work, origin);
+  std::vector<PendingLaunch> work = nodes_.read(call.work, origin);
 
   const std::lock_guard lock(mutex_);
   const auto known = executables_.find(call.executable);
@@ -196,7 +196,7 @@ void Graphs::updated(const CallSite& site, const NodeUpdate& call) {
   if (executable.plan.use_count() > 1) executable.plan = std::make_shared<Plan>(*executable.plan);
   std::shared_ptr<const Step>& step = executable.plan->steps[position->second];
   const bool is_child = std::holds_alternative<CUgraph>(call.work);
-  for (Flight& one : work) {
+  for (PendingLaunch& one : work) {
     log::OperationRecord& record = one.operation.record;
     record.updated_at = origin.stack;
     record.captured = origin.sequence;
@@ -255,9 +255,9 @@ void Graphs::cancel_run(const void* handle) {
     --known->second.runs;
 }
 
-void Graphs::warn_of_launch(const Context& context, const Flight& launch,
+void Graphs::warn_of_launch(const Context& context, const PendingLaunch& launch,
                             const log::BufferRecord& freed) {
-  if (std::optional<Flight> node =
+  if (std::optional<PendingLaunch> node =
           node_holding(*launch.graph->plan, launch.operation.record, freed)) {
     incidents_.note(log::Cause::kLaunchedOnFreed, context, {*std::move(node)}, freed, true);
   }
@@ -274,7 +274,8 @@ void Graphs::buffer_freed(const log::BufferRecord& buffer) {
       ++executable.freed_untold;
       continue;
     }
-    std::optional<Flight> node = node_holding(*executable.plan, {.sequence = buffer.freed}, buffer);
+    std::optional<PendingLaunch> node =
+        node_holding(*executable.plan, {.sequence = buffer.freed}, buffer);
     if (!node) continue;
     executable.freed.push_back(buffer);
     if (std::exchange(is_noted, true)) continue;

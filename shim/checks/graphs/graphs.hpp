@@ -38,7 +38,8 @@ class Graphs {
   Start begin_run(const void* handle);
   /// The driver has refused it.
   void cancel_run(const void* handle);
-  void warn_of_launch(const Context& context, const Flight& launch, const log::BufferRecord& freed);
+  void warn_of_launch(const Context& context, const PendingLaunch& launch,
+                      const log::BufferRecord& freed);
 
  private:
   struct Executable {

@@ -1,4 +1,4 @@
-// Turns the nodes of the program's graphs into flights.
+// Turns the nodes of the program's graphs into pending launches.
 #pragma once
 
 #include "shim/checks/graphs/node_origins.hpp"
@@ -8,7 +8,7 @@ namespace cudaguard {
 
 /// Visits the addresses that a node is meant to use.
 template <class Visit>
-void for_each_address(const Flight& node, Visit visit) {
+void for_each_address(const PendingLaunch& node, Visit visit) {
   for (const log::Extent& extent : node.operation.extents()) visit(extent.address);
   if (!node.kernel) return;
   node.kernel->for_each_pointer(node.operation.tail, [&](uint64_t word, ArgumentWord place) {
@@ -29,9 +29,10 @@ class NodeReader {
   /// The stream has just captured this.
   void captured(CUstream stream, const NodeWork& work, int32_t device);
 
-  std::vector<Flight> read(const NodeWork& work, const NodeOrigin& origin);
+  std::vector<PendingLaunch> read(const NodeWork& work, const NodeOrigin& origin);
   /// `fallback` stands for the origin of a node that was not seen to be made.
-  std::vector<Flight> read(CUgraph graph, const GraphShape::Node& node, const NodeOrigin& fallback);
+  std::vector<PendingLaunch> read(CUgraph graph, const GraphShape::Node& node,
+                                  const NodeOrigin& fallback);
 
  private:
   const Driver& driver_;

@@ -86,11 +86,11 @@ std::vector<Watcher::Busy> Watcher::busy_streams() {
   std::vector<Busy> streams;
   for (const auto& context : contexts_.all()) {
     if (context->fault_is_known) continue;
-    for (Flights::Front& front : context->flights.fronts())
+    for (PendingLaunches::Front& front : context->pending_launches.fronts())
       streams.push_back({context, std::move(front)});
-    context->flights.tidy();
+    context->pending_launches.tidy();
   }
-  // Flights knows of its own context only.
+  // PendingLaunches knows of its own context only.
   for (Busy& one : streams) {
     one.front.is_held_up |=
         one.front.after && std::any_of(streams.begin(), streams.end(), [&](const Busy& other) {
@@ -109,7 +109,8 @@ void Watcher::look(bool may_report) {
   const std::vector<Busy> streams = busy_streams();
   for (auto head = heads_.begin(); head != heads_.end();) {
     const auto is_its = [&](const Busy& one) {
-      return one.front.oldest.lane == head->first && one.front.oldest.number == head->second.number;
+      return one.front.oldest.queue == head->first &&
+             one.front.oldest.number == head->second.number;
     };
     const bool stays = std::any_of(streams.begin(), streams.end(), is_its);
     if (!stays) forget(head->second);
@@ -130,7 +131,7 @@ void Watcher::look(bool may_report) {
 }
 
 Watcher::Head& Watcher::follow(const Busy& busy, Clock::time_point now) {
-  const auto [found, is_new] = heads_.try_emplace(busy.front.oldest.lane);
+  const auto [found, is_new] = heads_.try_emplace(busy.front.oldest.queue);
   Head& head = found->second;
   head.number = busy.front.oldest.number;
   if (is_new) head.since_ns = log::now_ns();
@@ -163,10 +164,10 @@ void Watcher::publish(const Busy& busy, Head& head, bool is_stuck) {
     head.slot = static_cast<log::StreamRecord*>(recorder_.add_essential(log::StreamRecord{}, {}));
   }
   if (!head.slot) return;
-  const Flight& launch = *busy.front.launches.front();
+  const PendingLaunch& launch = *busy.front.launches.front();
   log::OperationRecord oldest = launch.operation.record;
   if (launch.graph && is_stuck) {
-    const std::vector<Flight> nodes = running_nodes(launch, 2);
+    const std::vector<PendingLaunch> nodes = running_nodes(launch, 2);
     if (nodes.size() == 1) oldest = nodes[0].operation.record;
   }
   oldest.state = log::OperationState::kSubmitted;
@@ -190,7 +191,7 @@ void Watcher::forget(Head& head) {
 }
 
 void Watcher::report_hang(std::span<const Busy> streams, Clock::time_point now) {
-  const auto head_of = [&](const Busy& one) -> Head& { return heads_.at(one.front.oldest.lane); };
+  const auto head_of = [&](const Busy& one) -> Head& { return heads_.at(one.front.oldest.queue); };
   const auto rank = [&](const Busy* one) {
     const Head& head = head_of(*one);
     return std::tuple(head.is_reported || !head.is_surely_unfinished, head.since,
@@ -202,7 +203,7 @@ void Watcher::report_hang(std::span<const Busy> streams, Clock::time_point now) 
             [&](const Busy* a, const Busy* b) { return rank(a) < rank(b); });
 
   // One that began later may be the cause as well, or the victim.
-  std::vector<Flight> subjects;
+  std::vector<PendingLaunch> subjects;
   std::string stream_records;
   for (const Busy* one : sorted) {
     Head& head = head_of(*one);

@@ -37,7 +37,7 @@ class Watcher {
 
   struct Busy {
     std::shared_ptr<Context> context;
-    Flights::Front front;
+    PendingLaunches::Front front;
   };
 
   /// A busy stream's oldest launch.
@@ -69,7 +69,7 @@ class Watcher {
   std::timed_mutex looking_;
   std::atomic<bool> may_call_driver_{true};
   std::atomic<bool> is_stopped_{false};
-  std::map<uint32_t, Head> heads_;  ///< By lane.
+  std::map<uint32_t, Head> heads_;  ///< By queue.
   std::vector<log::StreamRecord*> vacant_slots_;
 };
 

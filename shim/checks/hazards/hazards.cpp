@@ -18,7 +18,7 @@ std::vector<Hazards::Stamped> Hazards::stamp(Stamp launch, const ForEachAddress&
   return reused;
 }
 
-std::vector<Hazards::Stamped> Hazards::stamp_arguments(Stamp with, const Flight& launch) {
+std::vector<Hazards::Stamped> Hazards::stamp_arguments(Stamp with, const PendingLaunch& launch) {
   return stamp(with, [&](auto visit) {
     launch.kernel->for_each_pointer(launch.operation.tail, [&](uint64_t word, ArgumentWord place) {
       if (place.is_meant) visit(word);
@@ -26,16 +26,17 @@ std::vector<Hazards::Stamped> Hazards::stamp_arguments(Stamp with, const Flight&
   });
 }
 
-void Hazards::finished(Context& context, StreamKey stream, const Flight& launch) {
+void Hazards::finished(Context& context, StreamKey stream, const PendingLaunch& launch) {
   if (!any_stamp_.load(std::memory_order_relaxed)) return;
   check_reuse(stamp_arguments({}, launch), context, stream, launch);
 }
 
-void Hazards::left_running(Context& context, Flights::Ticket ticket, const Flight& launch) {
+void Hazards::left_running(Context& context, PendingLaunches::Ticket ticket,
+                           const PendingLaunch& launch) {
   any_stamp_.store(true, std::memory_order_relaxed);
   std::vector<Stamped> reused = stamp_arguments(ticket.stamp, launch);
   std::erase_if(reused, [&](const Stamped& one) {
-    return one.stamps[0].lane == ticket.stamp.lane && one.stamps[1].lane == 0;
+    return one.stamps[0].queue == ticket.stamp.queue && one.stamps[1].queue == 0;
   });
   check_reuse(reused, context, ticket.stream, launch);
 }
@@ -49,22 +50,23 @@ void Hazards::transferred(Context& context, CUstream stream, const log::Operatio
 }
 
 void Hazards::check_reuse(std::span<const Stamped> reused, Context& context, StreamKey stream,
-                          const Flight& user) {
+                          const PendingLaunch& user) {
   for (const Stamped& former : reused) {
     if (const auto launch = rival(former, context, stream)) {
       incidents_.note(log::Cause::kReusedInUse, context, {*launch, user}, former.record,
-                      !context.flights.may_wait_unseen(stream));
+                      !context.pending_launches.may_wait_unseen(stream));
     }
   }
 }
 
-std::shared_ptr<const SharedFlight> Hazards::rival(const Stamped& buffer, Context& context,
+std::shared_ptr<const SharedLaunch> Hazards::rival(const Stamped& buffer, Context& context,
                                                    StreamKey stream) {
-  const Precedence ordered = context.flights.precedence_of(stream);
+  const Precedence ordered = context.pending_launches.precedence_of(stream);
   for (const Stamp launch : buffer.stamps) {
-    if (launch.lane == 0 || ordered.covers(launch)) continue;
+    if (launch.queue == 0 || ordered.covers(launch)) continue;
     for (const auto& any : contexts_.all()) {
-      if (auto flight = any->dead ? nullptr : any->flights.unfinished(launch)) return flight;
+      if (auto pending = any->dead ? nullptr : any->pending_launches.unfinished(launch))
+        return pending;
     }
   }
   return nullptr;
@@ -85,9 +87,9 @@ void Hazards::before_free(Context& context, const Free& free, const log::Operati
     const auto stream = reinterpret_cast<CUstream>(launch->operation.record.stream);
     if (waits && (stream == CU_STREAM_LEGACY || stream == CU_STREAM_PER_THREAD)) continue;
     const ShadowMap::Free how{operation.record.sequence, operation.record.stack};
-    incidents_.note(log::Cause::kFreedInUse, context, {*launch, {operation}},
-                    how.applied_to(buffer.record),
-                    !waits && !context.flights.may_wait_unseen(StreamKey::of(free.stream)));
+    incidents_.note(
+        log::Cause::kFreedInUse, context, {*launch, {operation}}, how.applied_to(buffer.record),
+        !waits && !context.pending_launches.may_wait_unseen(StreamKey::of(free.stream)));
   }
 }
 

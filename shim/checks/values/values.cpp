@@ -77,7 +77,7 @@ void ValueKeeper::find_buffers(const Kernel& kernel, std::span<const Pointee> po
 }
 
 bool ValueKeeper::fits_its_buffer(const View& view) const {
-  const auto buffer = recorder_.tensor_or_buffer_at(view.address);
+  const auto buffer = recorder_.finest_at(view.address);
   return buffer && view.span() <= buffer->record.end() - view.address;
 }
 

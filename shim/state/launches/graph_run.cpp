@@ -24,9 +24,9 @@ std::vector<bool> running_steps(const GraphRun& run) {
 
 }  // namespace
 
-Flight as_part_of(const log::OperationRecord& launch, const Plan& plan, const Flight& work,
-                  uint32_t number) {
-  Flight node = work;
+PendingLaunch as_part_of(const log::OperationRecord& launch, const Plan& plan,
+                         const PendingLaunch& work, uint32_t number) {
+  PendingLaunch node = work;
   log::OperationRecord& record = node.operation.record;
   record.sequence = launch.sequence;
   record.index = launch.index;
@@ -40,16 +40,16 @@ Flight as_part_of(const log::OperationRecord& launch, const Plan& plan, const Fl
   return node;
 }
 
-bool has_lost_node_marks(const Flight& launch) {
+bool has_lost_node_marks(const PendingLaunch& launch) {
   const Plan* plan = launch.graph ? launch.graph->plan.get() : nullptr;
   return plan && plan->steps.size() > 1 && plan->marks && !plan->marks->are_intact();
 }
 
-std::vector<Flight> running_nodes(const Flight& launch, size_t most) {
+std::vector<PendingLaunch> running_nodes(const PendingLaunch& launch, size_t most) {
   const Plan& plan = *launch.graph->plan;
   const std::vector<bool> running = running_steps(*launch.graph);
-  std::vector<Flight> nodes;
-  for_each_node(plan, [&](const Flight& work, uint32_t number, size_t step) {
+  std::vector<PendingLaunch> nodes;
+  for_each_node(plan, [&](const PendingLaunch& work, uint32_t number, size_t step) {
     if (running[step] && nodes.size() < most)
       nodes.push_back(as_part_of(launch.operation.record, plan, work, number));
   });

@@ -12,7 +12,7 @@ namespace cudaguard {
 struct Step {
   std::vector<uint32_t> after;  ///< Earlier steps.
   /// A kernel, copy or set; all those of a child graph; or nothing.
-  std::vector<Flight> work;
+  std::vector<PendingLaunch> work;
   uint32_t mark = 0;  ///< Its word among the marks, or zero.
 };
 
@@ -34,18 +34,18 @@ template <class Visit>
 void for_each_node(const Plan& plan, Visit visit) {
   uint32_t number = 0;
   for (size_t i = 0; i < plan.steps.size(); ++i) {
-    for (const Flight& work : plan.steps[i]->work) visit(work, ++number, i);
+    for (const PendingLaunch& work : plan.steps[i]->work) visit(work, ++number, i);
   }
 }
 
 /// A node, as a part of this launch of its graph.
-Flight as_part_of(const log::OperationRecord& launch, const Plan& plan, const Flight& work,
-                  uint32_t number);
+PendingLaunch as_part_of(const log::OperationRecord& launch, const Plan& plan,
+                         const PendingLaunch& work, uint32_t number);
 
 /// Whether it is a launch of a graph of several nodes, whose marks a fault has wiped.
-bool has_lost_node_marks(const Flight& launch);
+bool has_lost_node_marks(const PendingLaunch& launch);
 
 /// The first `most` nodes that may be running, by the marks as they are now.
-std::vector<Flight> running_nodes(const Flight& launch, size_t most);
+std::vector<PendingLaunch> running_nodes(const PendingLaunch& launch, size_t most);
 
 }  // namespace cudaguard

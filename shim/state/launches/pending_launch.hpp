@@ -32,7 +32,7 @@ struct StreamKey {
 
 struct GraphRun;
 
-struct Flight {
+struct PendingLaunch {
   log::Operation operation;
   log::RecordWriter::RingPlace place;
   std::shared_ptr<Kernel> kernel;              ///< Null for a node that is a copy or set.
@@ -45,7 +45,7 @@ struct Flight {
 };
 
 /// One that other threads can see. Nothing else in it changes then.
-struct SharedFlight : Flight {
+struct SharedLaunch : PendingLaunch {
   /// The launching thread is still inside the call, and will see its error.
   std::atomic<bool> is_attended{true};
 };

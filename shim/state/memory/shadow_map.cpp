@@ -111,7 +111,7 @@ std::vector<ShadowMap::Buffer> ShadowMap::free(uint64_t address, uint64_t size,
     buffer.uses.reset();
     buffer.zone.reset();
     writer_.update_buffer(entry.slot, buffer.record);
-    if (buffer.record.kind == log::BufferKind::kTensor && entry.stamps[0].lane != 0) {
+    if (buffer.record.kind == log::BufferKind::kTensor && entry.stamps[0].queue != 0) {
       if (vacated_.size() >= kMostVacated) {
         vacated_.erase(vacated_.begin());
         writer_.count(log::Gap::kForgottenBuffer);
@@ -216,7 +216,7 @@ std::vector<ShadowMap::Stamped> ShadowMap::stamped_in(uint64_t address, uint64_t
   for (auto next = live_.lower_bound(address); next != live_.end() && next->first - address < size;
        ++next) {
     const Entry& entry = next->second;
-    if (entry.stamps[0].lane != 0) found.push_back({entry.buffer->record, entry.stamps});
+    if (entry.stamps[0].queue != 0) found.push_back({entry.buffer->record, entry.stamps});
   }
   return found;
 }

@@ -200,8 +200,8 @@ class ShadowMap::View {
     Entry* entry = map_.holder(address);
     if (!entry || entry->is_segment) return entry != nullptr;
     if (entry->former) reused.push_back(*std::exchange(entry->former, nullptr));
-    if (launch.lane == 0) return false;
-    if (entry->stamps[0].lane != launch.lane) entry->stamps[1] = entry->stamps[0];
+    if (launch.queue == 0) return false;
+    if (entry->stamps[0].queue != launch.queue) entry->stamps[1] = entry->stamps[0];
     entry->stamps[0] = launch;
     return false;
   }

@@ -10,7 +10,7 @@ namespace cudaguard {
 /// One launch, by the moment at which it was entered; or all that a stream had been given at a
 /// moment.
 struct Stamp {
-  uint64_t lane : 20 = 0;    ///< Stands for the stream, in any context. Zero for no launch.
+  uint64_t queue : 20 = 0;   ///< Stands for the stream, in any context. Zero for no launch.
   uint64_t number : 44 = 0;  ///< Rises within a context.
 };
 
@@ -19,13 +19,13 @@ struct Stamp {
 class Precedence {
  public:
   bool covers(Stamp launch) const {
-    const auto found = std::ranges::lower_bound(stamps_, lane_of(launch), {}, lane_of);
-    return found != stamps_.end() && found->lane == launch.lane && found->number >= launch.number;
+    const auto found = std::ranges::lower_bound(stamps_, queue_of(launch), {}, queue_of);
+    return found != stamps_.end() && found->queue == launch.queue && found->number >= launch.number;
   }
 
   void add(Stamp launch) {
-    const auto found = std::ranges::lower_bound(stamps_, lane_of(launch), {}, lane_of);
-    if (found == stamps_.end() || found->lane != launch.lane) {
+    const auto found = std::ranges::lower_bound(stamps_, queue_of(launch), {}, queue_of);
+    if (found == stamps_.end() || found->queue != launch.queue) {
       stamps_.insert(found, launch);
     } else if (found->number < launch.number) {
       *found = launch;
@@ -43,9 +43,9 @@ class Precedence {
   bool is_empty() const { return stamps_.empty(); }
 
  private:
-  static uint64_t lane_of(Stamp stamp) { return stamp.lane; }
+  static uint64_t queue_of(Stamp stamp) { return stamp.queue; }
 
-  std::vector<Stamp> stamps_;  ///< Sorted by lane.
+  std::vector<Stamp> stamps_;  ///< Sorted by queue.
 };
 
 }  // namespace cudaguard

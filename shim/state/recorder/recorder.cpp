@@ -27,7 +27,7 @@ log::Operation Recorder::describe(log::OperationType type, log::SymbolId symbol,
   return operation;
 }
 
-ShadowMap::Ref Recorder::tensor_or_buffer_at(uint64_t address) const {
+ShadowMap::Ref Recorder::finest_at(uint64_t address) const {
   ShadowMap::Ref buffer = buffers_.live_at(address);
   return buffer && buffer->is_segment ? tensors_.live_at(address) : buffer;
 }

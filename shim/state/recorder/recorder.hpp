@@ -44,7 +44,7 @@ class Recorder {
     return buffer.kind == log::BufferKind::kTensor ? tensors_ : buffers_;
   }
   /// The finest live one that holds this byte. The rest of a segment belongs to none.
-  ShadowMap::Ref tensor_or_buffer_at(uint64_t address) const;
+  ShadowMap::Ref finest_at(uint64_t address) const;
 
   Quarantine& quarantine() { return quarantine_; }
   /// As the driver sees it: a live buffer with its padding, or one in quarantine.
@@ -58,12 +58,12 @@ class Recorder {
   std::atomic<uint64_t> zone_epoch{1};
   std::atomic<int> open_captures{0};
   /// The shim's reads of device memory are the uses of this, and frees are its events.
-  Exclusion reads_and_frees{2 * Desk::kLongestCopy};
-  Desks desks;
+  Exclusion reads_and_frees{2 * StagingBuffer::kLongestCopy};
+  StagingBuffers staging_buffers;
   /// Call it between recording a free and letting the memory go.
   void keep_off(uint64_t address, uint64_t size) {
     reads_and_frees.let_uses_end();
-    desks.withdraw(address, size);
+    staging_buffers.withdraw(address, size);
   }
   /// Told of each free of a buffer that `is_in_graph`, once it is recorded.
   std::function<void(const log::BufferRecord&)> on_free_in_graph;
