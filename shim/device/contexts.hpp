@@ -7,7 +7,7 @@
 #include <mutex>
 #include <set>
 
-#include "shim/base/fast_mutex.hpp"
+#include "shim/base/locks.hpp"
 #include "shim/device/context_resources.hpp"
 #include "shim/device/pending_launches.hpp"
 #include "shim/device/pending_work.hpp"

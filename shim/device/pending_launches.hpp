@@ -5,7 +5,7 @@
 #include <mutex>
 #include <vector>
 
-#include "shim/base/fast_mutex.hpp"
+#include "shim/base/locks.hpp"
 #include "shim/device/stream_queue.hpp"
 
 namespace cudaguard {

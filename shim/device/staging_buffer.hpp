@@ -9,7 +9,7 @@
 #include <span>
 #include <vector>
 
-#include "shim/base/fast_mutex.hpp"
+#include "shim/base/locks.hpp"
 #include "shim/device/own_kernels.hpp"
 #include "shim/device/pinned_memory.hpp"
 

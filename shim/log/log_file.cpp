@@ -9,7 +9,7 @@
 #include <stdexcept>
 #include <utility>
 
-#include "shim/base/fast_mutex.hpp"
+#include "shim/base/locks.hpp"
 #include "shim/base/messages.hpp"
 
 namespace cudaguard::log {

@@ -5,7 +5,7 @@
 #include <memory>
 #include <unordered_map>
 
-#include "shim/base/fast_mutex.hpp"
+#include "shim/base/locks.hpp"
 #include "shim/state/recorder/recorder.hpp"
 
 namespace cudaguard {

@@ -8,7 +8,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
-#include "shim/base/fast_mutex.hpp"
+#include "shim/base/locks.hpp"
 #include "shim/cuda/driver.hpp"
 #include "shim/frameworks/torch/checked_kernels.hpp"
 #include "shim/state/kernels/pointer_words.hpp"

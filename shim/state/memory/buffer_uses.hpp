@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "common/format/value_records.hpp"
-#include "shim/base/fast_mutex.hpp"
+#include "shim/base/locks.hpp"
 
 namespace cudaguard {
 

@@ -10,7 +10,7 @@
 #include <utility>
 #include <vector>
 
-#include "shim/base/fast_mutex.hpp"
+#include "shim/base/locks.hpp"
 #include "shim/log/record_writer.hpp"
 #include "shim/state/memory/buffer_uses.hpp"
 #include "shim/state/memory/stamp.hpp"

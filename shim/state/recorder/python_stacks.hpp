@@ -5,7 +5,7 @@
 #include <functional>
 #include <mutex>
 
-#include "shim/base/fast_mutex.hpp"
+#include "shim/base/locks.hpp"
 #include "shim/base/interned.hpp"
 #include "shim/log/dictionary.hpp"
 #include "shim/state/python/frames.hpp"

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "shim/base/exclusion.hpp"
-#include "shim/base/fast_mutex.hpp"
+#include "shim/base/locks.hpp"
 #include "shim/base/loaded_modules.hpp"
 #include "shim/log/dictionary.hpp"
 #include "shim/state/recorder/python_stacks.hpp"
