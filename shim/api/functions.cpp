@@ -7,7 +7,7 @@
 #include "common/format/suppressions.hpp"
 #include "shim/base/gate.hpp"
 #include "shim/base/mailbox.hpp"
-#include "shim/guard/launch_guard.hpp"
+#include "shim/guard/last_waits.hpp"
 #include "shim/hooks/attachment.hpp"
 #include "shim/state/python/cells.hpp"
 

@@ -6,11 +6,11 @@
 #include <map>
 #include <mutex>
 
+#include <dlfcn.h>
 #include "common/format/launcher_link.hpp"
 #include "common/format/options.hpp"
 #include "shim/base/gate.hpp"
 #include "shim/base/import_patch.hpp"
-#include "shim/state/python/interpreter.hpp"
 
 namespace cudaguard {
 namespace {
@@ -91,7 +91,7 @@ void follow_pythons_variables() {
       {"setenv", reinterpret_cast<void*>(followed_setenv)},
       {"unsetenv", reinterpret_cast<void*>(followed_unsetenv)},
   });
-  const void* python = python::symbol<void>("Py_GetVersion");
+  const void* python = dlsym(RTLD_DEFAULT, "Py_GetVersion");
   // A name that could not be kept up to date would blame the wrong test.
   if (python && patch_imports(python, patches) == 0) noted().set(kTestVariable, "");
 }

@@ -1,6 +1,10 @@
+// This folder is what it takes to live in another program's process: the gate, locks, messages,
+// hidden child processes, import patching and the list of loaded modules. It knows nothing of CUDA.
+//
 // Rules for code that runs inside someone else's process:
 //  - Every entry goes through through_gate().
 //  - No lock that a callback needs is held without a time limit across a driver call or an unwind.
+//  - Locks are taken in the order that locks.hpp gives.
 //  - No global state is ever destroyed.
 //  - A child that was forked after cuInit does nothing at all.
 //  - The environment is read only while CUDA starts. See environment.hpp.
@@ -23,7 +27,7 @@ inline thread_local int calls_being_handled = 0;
 /// the driver, and this thread may hold any of their locks.
 inline bool is_interrupted() { return inside_gate || calls_being_handled > 0; }
 
-/// Tells the user, and stops the shim for good.
+/// Tells the user, and stops the shim for good. Whoever owns the guard defines it: hooks/entry.cpp.
 void give_up(const char* reason) noexcept;
 
 /// Runs `body`, unless this thread is already inside the shim: its own driver calls re-enter the

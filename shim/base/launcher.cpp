@@ -7,9 +7,9 @@
 #include <cerrno>
 #include <cstring>
 
+#include "shim/base/clock.hpp"
 #include "shim/base/environment.hpp"
 #include "shim/base/messages.hpp"
-#include "shim/log/claimed_file.hpp"
 
 namespace cudaguard {
 namespace {
@@ -66,8 +66,7 @@ void Launcher::set_log(const std::string& path) {
 
 void Launcher::set_verdict(const std::string& verdict) {
   uint64_t none = 0;
-  if (slot_ &&
-      std::atomic_ref(slot_->first_finding_ns).compare_exchange_strong(none, log::now_ns()))
+  if (slot_ && std::atomic_ref(slot_->first_finding_ns).compare_exchange_strong(none, now_ns()))
     store_text(slot_->verdict, verdict);
 }
 

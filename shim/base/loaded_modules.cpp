@@ -101,4 +101,6 @@ std::string mapped_file(uint64_t address) {
   return {};
 }
 
+std::string shim_path() { return mapped_file(reinterpret_cast<uint64_t>(&shim_path)); }
+
 }  // namespace cudaguard

@@ -30,4 +30,7 @@ std::string find_loaded_library(const std::string& prefix);
 /// The absolute path of the file that is mapped at `address`, whatever the working folder is now.
 std::string mapped_file(uint64_t address);
 
+/// The absolute path of libcudaguard.so itself.
+std::string shim_path();
+
 }  // namespace cudaguard

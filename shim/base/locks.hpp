@@ -1,6 +1,24 @@
-// A lock that is cheap where nobody else wants it. A launch takes some thirty locks, and std::mutex
-// costs three times as much as this one. Its holder may take long, say while the log grows on a
-// slow disk, so a waiter sleeps in the kernel after a short spin.
+// The order of the shim's locks, and the mutex for those that every launch takes.
+//
+// A thread takes locks in the order of this list, and never one from an earlier line while it holds
+// one from a later line. An allocator such as PyTorch's may hold its own mutex outside all of them.
+//
+// These are held across driver calls and waits, so a thread of the program waits for each of them
+// only for a limited time:
+//   1. a context's Turnstile, or Watcher::looking_ on the shim's own thread
+//   2. the claim of a StagingBuffer, or Incidents::reporting_, but never both
+// The others guard a table. Their order is that of the layers, from the top:
+//   3. guard/ and frameworks/: MemoryGuard, Adoption; torch::Hooks, then autograd's list of modules
+//   4. checks/: Graphs, Audit, Leaks
+//   5. incidents/: Incidents::sites_mutex_
+//   6. device/: Contexts, then PendingLaunches, then MarkBoard; StagingBuffers, then StagingBuffer
+//   7. state/memory: the map of buffers, then that of pieces, then Quarantine or BufferUses
+//   8. state/kernels and state/recorder: KernelTable, CodeTable, StackTable or PythonStacks, then
+//      Recorder
+//   9. log/: Dictionary, then RecordWriter, then LogFile
+//  10. every other mutex, under which no lock is taken
+//
+// An Exclusion is no lock: both of its sides go on after a time limit.
 #pragma once
 
 #include <linux/futex.h>
@@ -12,6 +30,9 @@
 
 namespace cudaguard {
 
+/// A lock that is cheap where nobody else wants it. A launch takes some thirty locks, and
+/// std::mutex costs three times as much as this one. Its holder may take long, say while the log
+/// grows on a slow disk, so a waiter sleeps in the kernel after a short spin.
 class FastMutex {
  public:
   bool try_lock() { return is_held_.exchange(1, std::memory_order_acquire) == 0; }

@@ -7,7 +7,8 @@
 #include <optional>
 #include <string>
 
-#include "shim/log/record_writer.hpp"
+#include <atomic>
+#include <string_view>
 
 namespace cudaguard {
 
@@ -22,21 +23,9 @@ enum class MessageKind {
 /// may end the process.
 inline std::atomic<bool> awaits_reader{false};
 
+bool has_mailbox();
+
 /// False without a mailbox that can be written to.
 bool post(MessageKind kind, std::string_view text);
-
-/// What cudaguard-report has made of an incident or an audit.
-struct Judgement {
-  bool has_findings = false;  ///< Not so for a warning, or a finding that is suppressed.
-  std::string text;
-};
-
-/// As print_incident() and print_audit(), but to the mailbox if there is one.
-std::optional<Judgement> deliver_incident(log::RecordWriter& writer,
-                                          const log::IncidentRecord& incident);
-std::optional<Judgement> deliver_audit(log::RecordWriter& writer);
-
-/// The report of the first device error that was delivered, or nothing.
-std::string fatal_report();
 
 }  // namespace cudaguard

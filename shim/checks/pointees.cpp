@@ -9,25 +9,24 @@ using View = ShadowMap::View;
 /// Both maps, locked.
 class Finder {
  public:
-  explicit Finder(Recorder& recorder)
-      : buffers_(recorder.buffers()), tensors_(recorder.tensors()) {}
+  explicit Finder(Memory& memory) : buffers_(memory.buffers), pieces_(memory.pieces) {}
 
   /// The driver's buffer, and the finest one. Either may be null.
   std::pair<Glance*, Glance*> at(uint64_t address) const {
     Glance* allocation = buffers_.holder_of(address);
     return {allocation,
-            allocation && allocation->is_segment ? tensors_.holder_of(address) : allocation};
+            allocation && allocation->is_segment ? pieces_.holder_of(address) : allocation};
   }
 
  private:
   View buffers_;
-  View tensors_;
+  View pieces_;
 };
 
 void take(Pointee& pointee, const Glance& allocation, Glance* holder) {
   pointee.allocation = View::buffer_of(allocation);
   if (!holder) return;
-  if (holder != &allocation) pointee.tensor = View::buffer_of(*holder);
+  if (holder != &allocation) pointee.piece = View::buffer_of(*holder);
   if (pointee.is_bystander || pointee.address - holder->address >= holder->size) return;
   const auto& uses = View::buffer_of(*holder)->uses;
   if (std::exchange(holder->has_gap, false) && uses) uses->note_gap();
@@ -35,26 +34,27 @@ void take(Pointee& pointee, const Glance& allocation, Glance* holder) {
 
 }  // namespace
 
-Pointees find_pointees(Recorder& recorder, const Options& options, const Kernel& kernel,
+Pointees find_pointees(Memory& memory, const Options& options, const Kernel& kernel,
                        std::string_view arguments) {
+  if (!options.values && !options.redzones && !options.audit) return {};
   static const ParameterType& unknown = *new ParameterType;
   // An audit tells launches apart by all their buffers, and a kernel's check may be of any.
-  const bool needs_all = options.audit || kernel.torch.entry;
+  const bool needs_all = options.audit || kernel.assertions;
   const uint64_t largest = options.values ? uint64_t{options.values_kb} << 10 : 0;
   const uint64_t largest_index =
       options.values ? std::max(largest, uint64_t{options.values_index_kb} << 10) : 0;
-  const bool has_quarantine = !recorder.quarantine().is_empty();
+  const bool has_quarantine = !memory.quarantine.is_empty();
   size_t zones_left = options.redzones ? kMostZones : 0;
   bool has_output = false;
   Pointees found;
   std::vector<Pointee>& pointees = found.all;
   pointees.reserve(std::min(kernel.words.size(), kMostZones));
 
-  const Finder finder(recorder);
+  const Finder finder(memory);
   kernel.for_each_pointer(arguments, [&](uint64_t address, ArgumentWord place) {
     const auto [allocation, holder] = finder.at(address);
     if (!allocation) {
-      ShadowMap::Ref freed = has_quarantine ? recorder.quarantine().at(address) : nullptr;
+      ShadowMap::Ref freed = has_quarantine ? memory.quarantine.at(address) : nullptr;
       if (freed)
         pointees.push_back(
             {.address = address, .parameter = place.parameter, .allocation = std::move(freed)});
@@ -64,7 +64,7 @@ Pointees find_pointees(Recorder& recorder, const Options& options, const Kernel&
     const ParameterType& type = kernel.layout ? kernel.types.parameters[place.parameter] : unknown;
     const bool is_inside = address - holder->address < holder->size;
     const bool is_output = !has_output && is_inside && !type.points_to_const &&
-                           (type.kind == 'p' || kernel.torch.output_comes_first);
+                           (type.kind == 'p' || kernel.output_comes_first);
     has_output |= is_output;
     const bool is_bystander =
         !needs_all &&
@@ -99,9 +99,9 @@ Pointees find_pointees(Recorder& recorder, const Options& options, const Kernel&
   return found;
 }
 
-std::optional<Pointee> find_pointee(Recorder& recorder, uint64_t address) {
-  Pointee pointee{.address = address, .allocation = recorder.quarantine().at(address)};
-  const Finder finder(recorder);
+std::optional<Pointee> find_pointee(Memory& memory, uint64_t address) {
+  Pointee pointee{.address = address, .allocation = memory.quarantine.at(address)};
+  const Finder finder(memory);
   if (const auto [allocation, holder] = finder.at(address); allocation)
     take(pointee, *allocation, holder);
   return pointee.allocation ? std::optional(pointee) : std::nullopt;

@@ -2,7 +2,8 @@
 #pragma once
 
 #include "common/format/options.hpp"
-#include "shim/state/kernels/kernel_table.hpp"
+#include "shim/state/kernels/kernel.hpp"
+#include "shim/state/memory/memory.hpp"
 
 namespace cudaguard {
 
@@ -17,11 +18,11 @@ struct Pointee {
   /// not the output, so that a record of this use would never name a writer.
   bool is_bystander = false;
   bool is_meant = false;      ///< It is surely an argument, and no stale word in a struct.
-  ShadowMap::Ref allocation;  ///< As Recorder::allocation_at() has it.
-  ShadowMap::Ref tensor;      ///< With its padding.
+  ShadowMap::Ref allocation;  ///< As Memory::allocation_at() has it.
+  ShadowMap::Ref piece;       ///< With its padding.
 
   /// The finest. Null in the rest of a segment.
-  const ShadowMap::Ref& holder() const { return allocation->is_segment ? tensor : allocation; }
+  const ShadowMap::Ref& holder() const { return allocation->is_segment ? piece : allocation; }
   /// Whether the holder is live, and the address not just in its padding.
   bool is_inside() const {
     return holder() && holder()->record.contains(address) && holder()->record.freed == 0;
@@ -34,11 +35,12 @@ struct Pointees {
   std::optional<log::Gap> gap;
 };
 
-/// Leaves out the words that point at nothing, and the bystanders beyond kMostZones.
-Pointees find_pointees(Recorder& recorder, const Options& options, const Kernel& kernel,
+/// Leaves out the words that point at nothing, and the bystanders beyond kMostZones. It finds
+/// none if no option needs them.
+Pointees find_pointees(Memory& memory, const Options& options, const Kernel& kernel,
                        std::string_view arguments);
 
 /// Empty if it points at nothing.
-std::optional<Pointee> find_pointee(Recorder& recorder, uint64_t address);
+std::optional<Pointee> find_pointee(Memory& memory, uint64_t address);
 
 }  // namespace cudaguard

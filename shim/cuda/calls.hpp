@@ -1,3 +1,6 @@
+// This folder is all that the shim knows of the driver's interface: the entry points that it calls
+// itself (driver.hpp), and the program's calls, which the decoders turn into the structs below.
+//
 // Driver calls, reduced to what the guard needs. The hooks turn every variant into one of these.
 // Pointers to a call's results are read only after it has succeeded.
 #pragma once

@@ -17,7 +17,7 @@ std::shared_ptr<Context> Contexts::of(CUcontext current, CUstream stream) {
     driver_.device_attribute(&is_shared, kMpsEnabled, device);
   context->shares_faults = is_shared != 0;
   if (device != log::kNoDevice) driver_.device_memory(&context->device_memory, device);
-  recorder_.staging_buffers.add(context->resources.staging);
+  staging_buffers_.add(context->resources.staging);
   lock.lock();
   return contexts_.try_emplace(current, std::move(context)).first->second;
 }

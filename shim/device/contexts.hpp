@@ -1,4 +1,9 @@
-// The program's CUDA contexts, and which one each stream belongs to.
+// This folder follows the program's contexts and streams, and does all of the shim's own work on a
+// device. A context has its pending launches, in a queue for each stream, and the shim's resources:
+// pinned words for progress marks, its own kernels, and a staging buffer. StreamProbe asks streams
+// whether they have drained, and DeviceReader reads device memory in a stream's order.
+//
+// This file has the contexts, and knows which one each stream belongs to.
 #pragma once
 
 #include <atomic>
@@ -48,7 +53,8 @@ struct Context {
 /// Thread-safe.
 class Contexts {
  public:
-  Contexts(const Driver& driver, Recorder& recorder) : driver_(driver), recorder_(recorder) {}
+  Contexts(const Driver& driver, Recorder& recorder, StagingBuffers& staging_buffers)
+      : driver_(driver), recorder_(recorder), staging_buffers_(staging_buffers) {}
 
   /// The context in which work on `stream` runs. `current` is the calling thread's, and may be
   /// null; so may the stream.
@@ -90,6 +96,7 @@ class Contexts {
 
   const Driver& driver_;
   Recorder& recorder_;
+  StagingBuffers& staging_buffers_;
   mutable FastMutex mutex_;
   std::map<CUcontext, std::shared_ptr<Context>> contexts_;
   std::map<CUstream, std::shared_ptr<Context>> streams_;

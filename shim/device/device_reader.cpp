@@ -24,11 +24,13 @@ void inspect(DeviceReader::ZoneJob& job, std::string_view bytes) {
 
 }  // namespace
 
-DeviceReader::DeviceReader(const Driver& driver, Recorder& recorder, StreamProbe& probe,
-                           Context& context, StreamKey stream, bool may_launch)
-    : driver_(driver),
-      recorder_(recorder),
-      probe_(probe),
+DeviceReader::DeviceReader(const DeviceAccess& access, Context& context, StreamKey stream,
+                           bool may_launch)
+    : driver_(access.driver),
+      recorder_(access.recorder),
+      memory_(access.memory),
+      probe_(access.probe),
+      staging_buffers_(access.staging_buffers),
       context_(context),
       staging_(*context.resources.staging),
       stream_(stream),
@@ -71,7 +73,7 @@ bool DeviceReader::may_read(const ShadowMap::Buffer& allocation) const {
 bool DeviceReader::may_read(uint64_t address, uint64_t size) const {
   // Only mappings may be joined, and a tensor in an expandable segment spans several.
   for (uint64_t at = address; at - address < size;) {
-    const ShadowMap::Ref buffer = recorder_.allocation_at(at);
+    const ShadowMap::Ref buffer = memory_.allocation_at(at);
     if (!buffer || !may_read(*buffer)) return false;
     const uint64_t end = buffer->record.address + buffer->padded_size();
     const bool holds_all = at == address && end - address >= size;
@@ -187,7 +189,7 @@ std::optional<CUresult> DeviceReader::begin_batch(std::span<Request> requests, M
                  : staging_.add_fill(address, size, kZonePattern);
   };
   // From the check until the batch can be withdrawn, a free in another thread waits.
-  const CUresult result = recorder_.reads_and_frees.between_events([&] {
+  const CUresult result = staging_buffers_.between_frees([&] {
     leave_out_freed(requests);
     staging_.clear_jobs();
     return for_each_place(requests, add) ? staging_.begin_batch(driver_, *own, stream_.handle, mark)
@@ -229,7 +231,7 @@ std::optional<bool> DeviceReader::run_kernel(std::span<Request> requests) {
 
 bool DeviceReader::run_copies(std::span<Request> requests) {
   // From the check to the end of the copies, a free in another thread waits.
-  return staging_.bytes() && recorder_.reads_and_frees.between_events([&] {
+  return staging_.bytes() && staging_buffers_.between_frees([&] {
     leave_out_freed(requests);
     // A fill cannot be withdrawn, and may land late. That is harmless only in memory that the
     // program keeps until the launch behind it has ended, or whose free waits for the device.

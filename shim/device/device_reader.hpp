@@ -6,13 +6,18 @@
 #include <span>
 
 #include "shim/device/stream_probe.hpp"
+#include "shim/state/memory/memory.hpp"
 
 namespace cudaguard {
 
-inline bool is_plain_device_memory(log::BufferKind kind) {
-  using enum log::BufferKind;
-  return kind == kDevice || kind == kPool || kind == kMapped || kind == kGlobal;
-}
+/// What every reader works with.
+struct DeviceAccess {
+  const Driver& driver;
+  Recorder& recorder;
+  const Memory& memory;
+  StreamProbe& probe;
+  StagingBuffers& staging_buffers;
+};
 
 /// For one launch, in the context that is current. It has the context's staging buffer only while a
 /// batch is under way. If another thread frees memory of a batch, the batch is made again without
@@ -44,8 +49,7 @@ class DeviceReader {
   /// For the zones of one batch together.
   static constexpr uint64_t kMostZoneBytes = StagingBuffer::kSize / 4 * 3;
 
-  DeviceReader(const Driver& driver, Recorder& recorder, StreamProbe& probe, Context& context,
-               StreamKey stream, bool may_launch);
+  DeviceReader(const DeviceAccess& access, Context& context, StreamKey stream, bool may_launch);
   ~DeviceReader();
   DeviceReader(const DeviceReader&) = delete;
   DeviceReader& operator=(const DeviceReader&) = delete;
@@ -99,7 +103,9 @@ class DeviceReader {
 
   const Driver& driver_;
   Recorder& recorder_;
+  const Memory& memory_;
   StreamProbe& probe_;
+  StagingBuffers& staging_buffers_;
   Context& context_;
   StagingBuffer& staging_;
   StreamKey stream_;

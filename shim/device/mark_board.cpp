@@ -6,7 +6,6 @@
 namespace cudaguard {
 namespace {
 
-constexpr uint32_t kSeal = 0x6d61726b;
 /// One cache line, so that polling one stream's word does not hold up the writes of another.
 constexpr size_t kFewestWords = 16;
 constexpr size_t kWordsPerPage = 64U << 10;
@@ -15,14 +14,12 @@ size_t rounded(size_t count) { return std::bit_ceil(std::max(count, kFewestWords
 
 }  // namespace
 
-bool MarkWords::are_intact() const { return load_shared(*seal) == kSeal; }
-
 bool MarkBoard::grow(const Driver& driver, size_t count) {
   const size_t words = std::max(kWordsPerPage, 2 * rounded(count));
   std::unique_ptr<PinnedMemory> page = PinnedMemory::pin(driver, words * sizeof(uint32_t), true);
   if (!page || !page->is_mapped()) return false;
   auto* first = reinterpret_cast<uint32_t*>(page->bytes());
-  store_shared(*first, kSeal);
+  store_shared(*first, MarkWords::kSeal);
   const std::lock_guard lock(mutex_);
   rest_ = {first + kFewestWords, page->on_device(first + kFewestWords), first};
   rest_count_ = words - kFewestWords;

@@ -9,17 +9,6 @@
 
 namespace cudaguard {
 
-struct MarkWords {
-  uint32_t* words = nullptr;
-  CUdeviceptr on_device = 0;
-  const uint32_t* seal = nullptr;
-
-  uint32_t at(size_t index) const { return load_shared(words[index]); }
-  CUdeviceptr address(size_t index) const { return on_device + index * sizeof *words; }
-  /// False if a fault has taken the memory's contents with it.
-  bool are_intact() const;
-};
-
 /// Thread-safe. Hold it by a shared pointer.
 class MarkBoard : public std::enable_shared_from_this<MarkBoard> {
  public:

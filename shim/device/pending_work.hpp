@@ -5,7 +5,10 @@
 #include <mutex>
 #include <vector>
 
-#include "shim/state/launches/pending_launch.hpp"
+#include <atomic>
+#include <optional>
+#include <vector>
+#include "shim/cuda/stream_key.hpp"
 
 namespace cudaguard {
 

@@ -7,14 +7,9 @@
 #include <memory>
 
 #include "shim/cuda/driver.hpp"
+#include "shim/state/launches/mark_words.hpp"
 
 namespace cudaguard {
-
-/// A word that the device may be writing or reading.
-inline uint32_t load_shared(const uint32_t& word) {
-  return std::atomic_ref(const_cast<uint32_t&>(word)).load();
-}
-inline void store_shared(uint32_t& word, uint32_t value) { std::atomic_ref(word).store(value); }
 
 /// A mapping of our own, since memory from the driver would vanish with its context.
 class PinnedMemory {

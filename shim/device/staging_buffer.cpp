@@ -114,7 +114,8 @@ void StagingBuffers::add(const std::shared_ptr<StagingBuffer>& staging) {
   buffers_.push_back(staging);
 }
 
-void StagingBuffers::withdraw(uint64_t address, uint64_t size) {
+void StagingBuffers::keep_off(uint64_t address, uint64_t size) {
+  reads_and_frees_.let_uses_end();
   const std::lock_guard lock(mutex_);
   for (const auto& one : buffers_) {
     if (const auto staging = one.lock()) staging->withdraw(address, size);

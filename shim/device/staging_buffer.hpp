@@ -9,6 +9,7 @@
 #include <span>
 #include <vector>
 
+#include "shim/base/exclusion.hpp"
 #include "shim/base/locks.hpp"
 #include "shim/device/own_kernels.hpp"
 #include "shim/device/pinned_memory.hpp"
@@ -100,13 +101,24 @@ class StagingBuffer {
   bool is_pending_ = false;  ///< While it is set, nothing above changes.
 };
 
-/// Thread-safe.
+/// Those of all contexts. Thread-safe.
 class StagingBuffers {
  public:
   void add(const std::shared_ptr<StagingBuffer>& staging);
-  void withdraw(uint64_t address, uint64_t size);
+
+  /// Runs `body`, which checks that some memory is live and then starts to read or fill it. A free
+  /// in another thread waits for it.
+  template <class Body>
+  auto between_frees(Body body) {
+    return reads_and_frees_.between_events(body);
+  }
+
+  /// Call it between recording a free and letting the memory go. When it returns, no work of the
+  /// shim's touches these bytes any more.
+  void keep_off(uint64_t address, uint64_t size);
 
  private:
+  Exclusion reads_and_frees_{2 * StagingBuffer::kLongestCopy};
   FastMutex mutex_;
   std::vector<std::weak_ptr<StagingBuffer>> buffers_;
 };

@@ -40,7 +40,7 @@ bool StreamProbe::ask_if_capturing(CUstream stream) {
 }
 
 CUresult StreamProbe::unless_capturing(CUstream stream, const std::function<CUresult()>& calls) {
-  if (recorder_.open_captures == 0) return calls();
+  if (!has_open_capture()) return calls();
   if (stream && is_capturing(stream)) return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
   return in_relaxed_mode(calls);
 }
@@ -49,7 +49,7 @@ CUresult StreamProbe::in_relaxed_mode(const std::function<CUresult()>& calls) {
   // Another thread's global-mode capture bans queries on every stream, except in relaxed mode.
   CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
   const CUresult relaxed = driver_.exchange_capture_mode(&mode);
-  if (relaxed != CUDA_SUCCESS && recorder_.open_captures > 0) return relaxed;
+  if (relaxed != CUDA_SUCCESS && has_open_capture()) return relaxed;
   const CUresult result = calls();
   if (relaxed == CUDA_SUCCESS) driver_.exchange_capture_mode(&mode);
   return result;

@@ -17,10 +17,15 @@ class StreamProbe {
 
   StreamProbe(const Driver& driver, Recorder& recorder) : driver_(driver), recorder_(recorder) {}
 
-  /// The driver is asked only while a capture is open.
-  bool is_capturing(CUstream stream) {
-    return recorder_.open_captures > 0 && ask_if_capturing(stream);
+  bool has_open_capture() const { return open_captures_ > 0; }
+  void capture_began() { ++open_captures_; }
+  /// After a late attach, one may end that was not seen to begin.
+  void capture_ended() {
+    if (open_captures_ > 0) --open_captures_;
   }
+
+  /// The driver is asked only while a capture is open.
+  bool is_capturing(CUstream stream) { return has_open_capture() && ask_if_capturing(stream); }
 
   /// Returns success, a sticky error, CUDA_ERROR_NOT_READY, or another error if the stream cannot
   /// be asked. A drained stream's launches are retired.
@@ -78,6 +83,7 @@ class StreamProbe {
   const Driver& driver_;
   Recorder& recorder_;
   Exclusion queries_;
+  std::atomic<int> open_captures_{0};
 };
 
 }  // namespace cudaguard

@@ -4,6 +4,7 @@
 #include <chrono>
 #include <deque>
 
+#include "shim/cuda/stream_key.hpp"
 #include "shim/device/mark_board.hpp"
 #include "shim/device/own_kernels.hpp"
 #include "shim/state/launches/pending_launch.hpp"

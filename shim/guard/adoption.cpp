@@ -85,12 +85,12 @@ ShadowMap::Buffer Adoption::old_buffer(uint64_t address, uint64_t size, int32_t 
   buffer.owner = this;
   // As if something unseen had written to it, which it has.
   if (services_.options.values)
-    buffer.uses = std::make_shared<BufferUses>(recorder.unseen_writes - 1);
+    buffer.uses = std::make_shared<BufferUses>(services_.memory.unseen_writes - 1);
   return buffer;
 }
 
 void Adoption::add_segment(uint64_t address, uint64_t size, int32_t device, bool is_expandable) {
-  ShadowMap& buffers = services_.recorder.buffers();
+  ShadowMap& buffers = services_.memory.buffers;
   // An expandable one is unmapped in pieces, each of some whole pages.
   const uint64_t step = is_expandable ? kDevicePage : size;
   for (uint64_t at = address; at - address < size; at += step) {
@@ -105,7 +105,7 @@ void Adoption::add_segment(uint64_t address, uint64_t size, int32_t device, bool
 }
 
 void Adoption::add_tensor(uint64_t address, uint64_t size, int32_t device) {
-  ShadowMap& tensors = services_.recorder.tensors();
+  ShadowMap& tensors = services_.memory.pieces;
   if (!tensors.live_at(address))
     tensors.add(old_buffer(address, size, device, BufferKind::kTensor));
 }
@@ -131,7 +131,7 @@ bool Adoption::is_new(std::unordered_set<uint64_t>& seen, uint64_t key) {
 
 // Its neighbours are adopted too, or else a pointer to one would be taken for this buffer's end.
 void Adoption::meet(uint64_t address) {
-  const ShadowMap& buffers = services_.recorder.buffers();
+  const ShadowMap& buffers = services_.memory.buffers;
   if (const auto known = buffers.live_at(address)) {
     if (known->is_segment) return;
   } else if (!is_new(asked_, address) || ask_driver(address) == 0) {
@@ -148,7 +148,7 @@ void Adoption::meet(uint64_t address) {
 
 uint64_t Adoption::ask_driver(uint64_t address) {
   const Driver& driver = services_.driver;
-  ShadowMap& buffers = services_.recorder.buffers();
+  ShadowMap& buffers = services_.memory.buffers;
   auto type = CU_MEMORYTYPE_DEVICE;
   if (driver.pointer_attribute(&type, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, address) != CUDA_SUCCESS)
     return 0;

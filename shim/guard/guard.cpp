@@ -5,7 +5,7 @@
 #include "shim/base/gate.hpp"
 #include "shim/base/host_ranges.hpp"
 #include "shim/base/launcher.hpp"
-#include "shim/checks/redzones/padding.hpp"
+#include "shim/guard/last_waits.hpp"
 #include "shim/guard/launch_guard.hpp"
 #include "shim/guard/transfer_guard.hpp"
 #include "shim/state/recorder/rank.hpp"
@@ -14,9 +14,12 @@
 namespace cudaguard {
 
 Guard::Guard(Options options, const Driver& driver, const std::string& log_path, uint64_t run)
-    : services_(std::move(options), driver, log_path, run), memory_(services_) {
+    : services_(std::move(options), driver, log_path, run), memory_guard_(services_) {
   writer().begin_tally(Launcher::get().tally());
   if (writer().file().save()) Launcher::get().set_log(writer().file().path());
+  if (const auto python = services_.options.python ? python::Interpreter::find() : std::nullopt)
+    services_.recorder.stacks().python().use(*python);
+  for (Framework* framework : services_.frameworks) framework->look();
   std::error_code ignored;
   services_.recorder.add_essential(
       log::ProcessRecord{static_cast<uint32_t>(driver.version), 0},
@@ -35,7 +38,7 @@ Guard::Guard(Options options, const Driver& driver, const std::string& log_path,
   }
   if (services_.options.async) writer().set_flag(log::kAsync);
   record_rank(services_.recorder);
-  services_.watcher.start();
+  services_.checks.process_starts();
 }
 
 template <class Action>
@@ -59,23 +62,23 @@ After Guard::begin(const CallSite& site, const Transfer& call) {
 }
 
 After Guard::begin(const CallSite& site, const Allocation& call) {
-  return memory_.guard_allocation(site, call);
+  return memory_guard_.guard_allocation(site, call);
 }
 
 After Guard::begin(const CallSite& site, const Free& call) {
-  return memory_.guard_free(site, call);
+  return memory_guard_.guard_free(site, call);
 }
 
 After Guard::begin(const CallSite& site, const PhysicalMemory& call) {
   return [this, site, call](CUresult result) {
-    if (result == CUDA_ERROR_OUT_OF_MEMORY && Padding(services_).make_room(site, 0)) return result;
-    if (result == CUDA_SUCCESS) memory_.physical_memory_changed(call);
+    if (result == CUDA_ERROR_OUT_OF_MEMORY && services_.padding().make_room(site, 0)) return result;
+    if (result == CUDA_SUCCESS) memory_guard_.physical_memory_changed(call);
     return services_.notice(result, site);
   };
 }
 
 After Guard::begin(const CallSite& site, const AccessChange& call) {
-  return on_success(site, [this, call] { memory_.access_changed(call); });
+  return on_success(site, [this, call] { memory_guard_.access_changed(call); });
 }
 
 After Guard::begin(const CallSite& site, const PeerAccess& call) {
@@ -112,7 +115,7 @@ After Guard::begin(const CallSite& site, const Progress& call) {
 After Guard::begin(const CallSite& site, const StreamChange& call) {
   if (call.kind == StreamChange::Kind::kDestroy) services_.contexts.remove_stream(call.stream);
   // A wait for an event is frequent, and matters to queries only if it can join a capture.
-  const bool pauses = !call.event || services_.recorder.open_captures > 0;
+  const bool pauses = !call.event || services_.probe.has_open_capture();
   if (pauses) services_.probe.pause();
   return [this, site, call, pauses,
           launches =
@@ -120,9 +123,9 @@ After Guard::begin(const CallSite& site, const StreamChange& call) {
     // A capture that was spoilt ends with an error, but it ends.
     const bool ends = result == CUDA_SUCCESS || result == CUDA_ERROR_STREAM_CAPTURE_INVALIDATED ||
                       result == CUDA_ERROR_STREAM_CAPTURE_UNJOINED;
-    std::atomic<int>& open = services_.recorder.open_captures;
-    if (call.kind == StreamChange::Kind::kBeginCapture && result == CUDA_SUCCESS) ++open;
-    if (call.kind == StreamChange::Kind::kEndCapture && ends && open > 0) --open;
+    if (call.kind == StreamChange::Kind::kBeginCapture && result == CUDA_SUCCESS)
+      services_.probe.capture_began();
+    if (call.kind == StreamChange::Kind::kEndCapture && ends) services_.probe.capture_ended();
     if (pauses) services_.probe.resume();
     if (launches && result == CUDA_SUCCESS && !services_.probe.is_capturing(call.stream)) {
       services_.contexts.of(site.context, call.stream)
@@ -158,27 +161,27 @@ After Guard::begin(const CallSite& site, const EventChange& call) {
 }
 
 After Guard::begin(const CallSite& site, const NodeAddition& call) {
-  return on_success(site, [this, site, call] { services_.graphs.added(site, call); });
+  return on_success(site, [this, site, call] { services_.graphs().added(site, call); });
 }
 
 After Guard::begin(const CallSite& site, const GraphClone& call) {
-  return on_success(site, [this, call] { services_.graphs.cloned(call); });
+  return on_success(site, [this, call] { services_.graphs().cloned(call); });
 }
 
 After Guard::begin(const CallSite& /*site*/, const GraphEnd& call) {
-  services_.graphs.destroy(call.graph);
+  services_.graphs().destroy(call.graph);
   return {};
 }
 
 After Guard::begin(const CallSite& site, const Instantiation& call) {
   services_.set_up_resources(*services_.contexts.of(site.context), site);
-  return [this, site, after = services_.graphs.guard_instantiation(site, call)](CUresult result) {
+  return [this, site, after = services_.graphs().guard_instantiation(site, call)](CUresult result) {
     return services_.notice(after(result), site);
   };
 }
 
 After Guard::begin(const CallSite& site, const NodeUpdate& call) {
-  return on_success(site, [this, site, call] { services_.graphs.updated(site, call); });
+  return on_success(site, [this, site, call] { services_.graphs().updated(site, call); });
 }
 
 After Guard::begin(const CallSite& /*site*/, const ContextUse& call) {
@@ -230,9 +233,9 @@ After Guard::begin(const CallSite& /*site*/, const Unload& call) {
   if (call.holds_code) code_unloads();
   for (const void* owner : call.owners) {
     services_.kernels.unloaded(owner);
-    services_.graphs.destroy_executable(owner);
+    services_.graphs().destroy_executable(owner);
     services_.codes.unloaded(owner);
-    memory_.owner_ends(owner);
+    memory_guard_.owner_ends(owner);
   }
   return {};
 }
@@ -265,22 +268,23 @@ After Guard::begin(const CallSite& site, const Teardown& call) {
 }
 
 After Guard::begin(const CallSite& site, const RangeQuery& call) {
-  return Padding(services_).guard_query(site, call);
+  return services_.padding().guard_query(site, call);
 }
 
 // A program that compares the free memory before and after must not see the quarantine.
 After Guard::begin(const CallSite& site, const MemoryQuery& /*call*/) {
-  if (site.intervention && services_.contexts.are_all_idle()) Padding(services_).release_down_to(0);
+  if (site.intervention && services_.contexts.are_all_idle())
+    services_.padding().release_down_to(0);
   return {};
 }
 
 After Guard::begin(const CallSite& site, const Export& call) {
-  services_.recorder.buffers().mark(call.address, &ShadowMap::Buffer::is_exported);
+  services_.memory.buffers.mark(call.address, &ShadowMap::Buffer::is_exported);
   return begin(site, RangeQuery{call.address});
 }
 
 After Guard::begin(const CallSite& /*site*/, const PoolRelease& /*call*/) {
-  services_.recorder.buffers().forget_streams_of_frees();
+  services_.memory.buffers.forget_streams_of_frees();
   return {};
 }
 
@@ -299,7 +303,7 @@ void Guard::context_ends(CUcontext context) {
   services_.probe.pause();
   services_.probe.resume();
   code_unloads();
-  memory_.context_ends(context);
+  memory_guard_.context_ends(context);
 }
 
 void Guard::mark_unwatched(std::string_view reason) {
@@ -314,14 +318,12 @@ bool Guard::is_log_wanted() {
 
 void Guard::process_exits() {
   services_.incidents.wait_for_report();
-  if (!inert) services_.watcher.stop();
-  if (services_.options.leaks && !inert && !services_.incidents.had_device_error())
-    memory_.report_leaks();
+  if (!inert) services_.checks.process_exits();
   writer().set_flag(log::kExited);
   // The same run of the tool prints the suppressions' hit counts.
   const bool may_have_hits =
       !services_.options.suppressions.empty() && services_.incidents.hid_any();
-  const bool has_audit = !services_.audits.is_empty();
+  const bool has_audit = !services_.checks.get<Audit>().is_empty();
   const bool is_judged = !(has_audit || may_have_hits) || services_.incidents.run_audit();
   if (is_judged && !is_log_wanted()) writer().file().remove();
   Launcher& launcher = Launcher::get();
@@ -332,12 +334,12 @@ void Guard::process_exits() {
 
 // An audit stays in the log, for `cudaguard run` or the user.
 void Guard::process_exits_abruptly() noexcept {
-  services_.watcher.abandon();
+  services_.watcher().abandon();
   if (writer().has_flag(log::kExited)) return;
   writer().set_flag(log::kExited);
   writer().count(log::Gap::kUnfinished, services_.contexts.count_unfinished_launches());
   if (services_.options.leaks) writer().count(log::Gap::kUncheckedLeaks);
-  if (!is_log_wanted() && services_.audits.is_empty()) writer().file().remove();
+  if (!is_log_wanted() && services_.checks.get<Audit>().is_empty()) writer().file().remove();
   Launcher::get().add(&RunSlot::exits);
 }
 

@@ -1,4 +1,7 @@
-// The one guard behind every way in.
+// This folder is the one guard behind every way in. It gets each driver call as a plain struct,
+// before the driver does, and returns what is to be done afterwards. It keeps the shim's state up
+// to date, decides when to wait, and sends the checks their events. It judges only copies and
+// frees.
 #pragma once
 
 #include "shim/guard/memory_guard.hpp"
@@ -67,7 +70,7 @@ class Guard {
   After on_success(const CallSite& site, Action action);
 
   Services services_;
-  MemoryGuard memory_;
+  MemoryGuard memory_guard_;
 };
 
 }  // namespace cudaguard

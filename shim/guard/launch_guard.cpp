@@ -1,10 +1,34 @@
+// The launch state machine. One LaunchWatch takes one launch through these steps, all on the
+// launching thread.
+//
+// Before the driver's call:
+//  1. Decide whether to wait. It does not in `async`, nor for a kernel that can end only after the
+//     call has returned, such as a collective (see WaitPolicy). If it waits, it takes the context's
+//     turnstile, so that an error has one possible cause.
+//  2. Wait for the stream's earlier work, so that an error of that work is not blamed on this
+//  launch.
+//  3. Record the launch, and let the checks read device memory. A fault kills the context, so all
+//     that a report needs is taken now.
+//  4. Add the launch to its stream's queue. From here on, any thread that meets a sticky error
+//     counts it among the suspects.
+//
+// After the call, the launch ends in one of four states, and is counted exactly once:
+//  - Refused: the call failed, so no kernel ran. A sticky error here is that of earlier work,
+//  unless
+//    CUDA_LAUNCH_BLOCKING made the driver wait for this launch.
+//  - Failed: the wait met a sticky error. It is reported, and this call returns it.
+//  - Finished: its progress mark was written, or its stream drained. It leaves the queue.
+//  - Left running: it was not waited for, or outlasted the wait. It stays in the queue, with a mark
+//    behind it, until the mark is written or the stream is seen to drain.
+//
+// Rules:
+//  - The waits before and after the call share one allowance of wait_ms, so no launch can hang
+//  here.
+//  - The staging buffer is released before a finding is reported, and before the turnstile.
+//  - A captured launch does not run, and takes none of these steps.
 #include "shim/guard/launch_guard.hpp"
 
-#include <cstdlib>
-#include <thread>
-
-#include "shim/base/gate.hpp"
-#include "shim/guard/launch_memory.hpp"
+#include "shim/guard/last_waits.hpp"
 
 namespace cudaguard {
 namespace {
@@ -26,21 +50,6 @@ const DriverVariables& asked_of(const Driver& driver) {
   return either;
 }
 
-/// Exit handlers run in reverse order, so one that is added this late runs before CUDA's own.
-void check_at_exit(Services& services) {
-  static Services* const watched = &services;
-  [[maybe_unused]] static const int once = std::atexit([] {
-    if (is_interrupted()) {
-      inside_gate = true;  // The calls of the later handlers go straight to the driver.
-      return watched->watcher.abandon();
-    }
-    through_gate([] {
-      watched->watcher.leave_the_driver();
-      await_last_launches(*watched, "exit");
-    });
-  });
-}
-
 class LaunchWatch {
  public:
   LaunchWatch(Services& services, const CallSite& site, const Launch& launch)
@@ -48,10 +57,10 @@ class LaunchWatch {
         site_(site),
         context_(services.contexts.of(site.context, launch.stream)),
         stream_(StreamKey::of(launch.stream)),
-        graph_(launch.is_graph ? launch.handle : nullptr),
         patience_(services.options.wait),
         asked_(asked_of(services.driver)),
-        memory_(services, site_, *context_, stream_) {
+        checked_(services.device, site_, *context_, stream_, *launch_) {
+    checked_.graph = launch.is_graph ? launch.handle : nullptr;
     launch_->kernel = services.kernels.find(launch, site.kernel_name);
   }
 
@@ -61,31 +70,25 @@ class LaunchWatch {
 
   void before(const Launch& launch) {
     const Options& options = services_.options;
-    Graphs::Start graph;
-    if (graph_) graph = services_.graphs.begin_run(graph_);
+    services_.checks.launch_begins(checked_);
     // With few queues in the device, streams share them. A mark that waits behind a collective
     // there could hold up the launch that the collective needs.
     may_mark_ =
         site_.may_use_device &&
-        !((graph.has_collective || launch_->kernel->is_collective) && asked_.has_few_queues);
+        !((checked_.has_collective || launch_->kernel->is_collective) && asked_.has_few_queues);
     const bool is_alive = !context_->dead;
     waits_ = is_alive && !options.async && patience_ > 0ms && !launch.needs_other_devices &&
-             !graph.has_collective && !context_->pending_launches.waits_for_host() &&
+             !checked_.has_collective && !context_->pending_launches.waits_for_host() &&
              policy().waits_this_time();
     if (waits_) turn_ = context_->turnstile.take_turn(options.wait);
     services_.set_up_resources(*context_, site_);
     const bool may_read = is_alive && await_earlier_launches();
 
     describe(launch);
-    launch_->graph = std::move(graph.run);
-    if (!context_->dead) memory_.before(*launch_, may_read);
-    for (const log::BufferRecord& freed : graph.freed_buffers) {
-      services_.graphs.warn_of_launch(*context_, *launch_, freed);
-      memory_.uncover(freed.address);
-    }
+    run_checks_before(may_read);
     if (may_read && !context_->dead) await_other_work();
     launch_->place = services_.recorder.writer().add_operation(launch_->operation);
-    ticket_ = context_->pending_launches.add(stream_, launch_);
+    checked_.ticket = context_->pending_launches.add(stream_, launch_);
   }
 
   CUresult after(CUresult result) {
@@ -93,21 +96,22 @@ class LaunchWatch {
     // A launch that returns a sticky error is a victim, unless the driver waited for it.
     if (is_sticky(result) && asked_.blocks_launches && !context_->dead) return fail(result);
     if (result != CUDA_SUCCESS) {
-      pending_launches.refused(ticket_, result);
+      pending_launches.refused(checked_.ticket, result);
       count(log::Gap::kRefused);
-      if (graph_) services_.graphs.cancel_run(graph_);
+      services_.checks.launch_refused(checked_);
       return services_.notice(result, site_, stream_.handle);
     }
     check_at_exit(services_);
-    memory_.submitted();
-    CUresult outcome = asked_.blocks_launches && !graph_ ? see_if_it_ended() : CUDA_ERROR_NOT_READY;
+    services_.checks.launch_submitted(checked_);
+    CUresult outcome =
+        asked_.blocks_launches && !checked_.graph ? see_if_it_ended() : CUDA_ERROR_NOT_READY;
     if (outcome == CUDA_ERROR_NOT_READY && waits_) outcome = wait_for_launch();
     if (is_sticky(outcome)) return fail(outcome);
     if (outcome == CUDA_SUCCESS) {
       launch_->kernel->set_last_good(launch_->operation);
-      services_.hazards.finished(*context_, stream_, *launch_);
-      memory_.finished(*launch_);
-      count(memory_.gap(*launch_));
+      reader().end_following();
+      services_.checks.launch_finished(checked_);
+      count(gap());
     } else {
       count(log::Gap::kNotWaitedFor);
       leave_running();
@@ -117,12 +121,34 @@ class LaunchWatch {
 
  private:
   WaitPolicy& policy() { return launch_->kernel->policy; }
+  DeviceReader& reader() { return checked_.reader; }
+
+  void run_checks_before(bool may_wait) {
+    if (!context_->dead) {
+      checked_.pointees = find_pointees(services_.memory, services_.options, *launch_->kernel,
+                                        launch_->operation.tail);
+      checked_.miss(checked_.pointees.gap);
+      checked_.may_read = may_wait && context_->handle == site_.context && site_.may_use_device;
+    }
+    services_.checks.prepare_launch(checked_);
+    services_.checks.before_launch(checked_);
+    checked_.report_fault_of_reader(services_.incidents);
+  }
+
+  /// The first reason why a launch that was waited for has not been checked in full, if any.
+  std::optional<log::Gap> gap() const {
+    using enum log::Gap;
+    if (launch_->operation.record.type == log::OperationType::kGraphLaunch) return kGraph;
+    if (!launch_->kernel->layout) return kUnknownArguments;
+    if (!services_.options.redzones || !services_.options.values) return kTurnedOff;
+    return site_.may_use_device ? checked_.gap() : kSeenInCallback;
+  }
 
   /// Each launch is counted once: as checked in full, or under the first reason why it was not.
-  void count(std::optional<log::Gap> gap) {
+  void count(std::optional<log::Gap> why) {
     log::RecordWriter& writer = services_.recorder.writer();
-    if (!gap) return writer.count_checked_launch();
-    writer.count(services_.options.async ? std::min(*gap, log::Gap::kAsync) : *gap);
+    if (!why) return writer.count_checked_launch();
+    writer.count(services_.options.async ? std::min(*why, log::Gap::kAsync) : *why);
   }
 
   /// So that an error of earlier work is not laid at this launch's door. Returns whether the stream
@@ -140,23 +166,23 @@ class LaunchWatch {
       services_.notice(state, site_, stream_.handle);
     }
     if (is_sticky(state) || !waits_) {
-      memory_.reader().set_patience(kShortWait);
+      reader().set_patience(kShortWait);
       return !is_sticky(state) && reads_anyway && pending_launches.is_empty();
     }
     const bool stalls =
         policy().often_stalls() || pending_launches.timeouts(stream_) >= WaitPolicy::kMostStalls;
     const Clock::duration limit =
         stalls ? std::min<Clock::duration>(patience_, kShortWait) : patience_;
-    memory_.reader().set_patience(limit);
+    reader().set_patience(limit);
     if (was_quiet_ || !pending_launches.is_busy(stream_)) return true;
     // A batch of the shim's would only lengthen the queue.
     const Clock::time_point start = Clock::now();
-    state = memory_.reader().uses_kernel()
+    state = reader().uses_kernel()
                 ? services_.probe.await(*context_, stream_, limit,
                                         [&] { return !pending_launches.is_busy(stream_); })
                 : services_.probe.wait(*context_, stream_, start + limit);
     patience_ -= Clock::now() - start;
-    memory_.reader().set_patience(std::min(limit, patience_));
+    reader().set_patience(std::min(limit, patience_));
     take_answer(state);
     return state == CUDA_SUCCESS;
   }
@@ -173,12 +199,11 @@ class LaunchWatch {
 
   /// The shim's own batch has waited for it, if there was one.
   void await_other_work() {
-    DeviceReader& reader = memory_.reader();
     const bool is_surely_idle =
         was_quiet_ && context_->copies.is_empty() && !policy().wants_idle_stream();
-    if (waits_ && !(is_surely_idle && reader.uses_kernel())) reader.settle();
-    patience_ -= reader.time_waited();
-    take_answer(reader.earlier_work().value_or(CUDA_SUCCESS));
+    if (waits_ && !(is_surely_idle && reader().uses_kernel())) reader().settle();
+    patience_ -= reader().time_waited();
+    take_answer(reader().earlier_work().value_or(CUDA_SUCCESS));
   }
 
   void describe(const Launch& launch) {
@@ -202,18 +227,18 @@ class LaunchWatch {
     const bool is_trusted =
         is_refusal(state) && services_.driver.variables_at_start.blocks_launches;
     if (state != CUDA_SUCCESS && !is_trusted) return CUDA_ERROR_NOT_READY;
-    context_->pending_launches.submitted(ticket_, false);
+    context_->pending_launches.submitted(checked_.ticket, false);
     context_->pending_launches.drained(stream_, context_->pending_launches.now());
     return CUDA_SUCCESS;
   }
 
   CUresult wait_for_launch() {
     const std::optional<Mark> mark =
-        context_->pending_launches.submitted(ticket_, memory_.reader().uses_kernel());
+        context_->pending_launches.submitted(checked_.ticket, reader().uses_kernel());
     const CUresult state = mark ? wait_for_mark(*mark) : wait_for_stream();
     if (state == CUDA_SUCCESS) policy().finished_in_time();
     if (state != CUDA_ERROR_NOT_READY) return state;
-    if (!memory_.reader().earlier_work()) {
+    if (!reader().earlier_work()) {
       policy().doubt();
     } else if (2 * patience_ > services_.options.wait) {  // It has had a fair chance.
       policy().outlasted();
@@ -227,15 +252,14 @@ class LaunchWatch {
   }
 
   CUresult wait_for_mark(Mark mark) {
-    DeviceReader& reader = memory_.reader();
     const Moment asked = context_->pending_launches.now();
-    const std::optional<CUresult> followed = reader.follow(mark);
+    const std::optional<CUresult> followed = reader().follow(mark);
     MarkKind kind = followed && *followed != CUDA_SUCCESS ? MarkKind::kNone : MarkKind::kKernel;
     const CUresult queued = followed ? *followed : queue_mark(mark, kind);
-    context_->pending_launches.marked(ticket_, kind);
+    context_->pending_launches.marked(checked_.ticket, kind);
     is_marked_ = kind != MarkKind::kNone;
     if (kind != MarkKind::kKernel) return is_sticky(queued) ? queued : wait_for_stream();
-    const auto is_through = [&] { return followed ? reader.has_followed() : mark.is_written(); };
+    const auto is_through = [&] { return followed ? reader().has_followed() : mark.is_written(); };
     const CUresult state = services_.probe.await(*context_, stream_, patience_, is_through);
     if (state != CUDA_SUCCESS) return state;
     if (!is_through()) {
@@ -253,40 +277,39 @@ class LaunchWatch {
   /// The driver too makes a thread wait that is far ahead of the device.
   CUresult await_room_for_mark() {
     PendingLaunches& pending_launches = context_->pending_launches;
-    pending_launches.submitted(ticket_, false);
+    pending_launches.submitted(checked_.ticket, false);
     const CUresult state = services_.probe.await(
-        *context_, stream_, std::min(ticket_.patience_for_room, services_.options.wait),
-        [&] { return pending_launches.has_room_for_mark(ticket_); });
-    pending_launches.waited_for_room(ticket_);
+        *context_, stream_, std::min(checked_.ticket.patience_for_room, services_.options.wait),
+        [&] { return pending_launches.has_room_for_mark(checked_.ticket); });
+    pending_launches.waited_for_room(checked_.ticket);
     return state;
   }
 
   void leave_running() {
     const bool wants_mark =
         may_mark_ && !is_marked_ && !context_->dead && context_->resources.has_marks();
-    CUresult queued =
-        wants_mark && ticket_.patience_for_room > 0ms ? await_room_for_mark() : CUDA_SUCCESS;
+    CUresult queued = wants_mark && checked_.ticket.patience_for_room > 0ms ? await_room_for_mark()
+                                                                            : CUDA_SUCCESS;
     if (const std::optional<Mark> mark =
-            context_->pending_launches.submitted(ticket_, wants_mark)) {
+            context_->pending_launches.submitted(checked_.ticket, wants_mark)) {
       // A write is cheaper. A kernel's mark is beyond doubt, and keeps the waited launches exact.
-      const bool prefers_kernel = !services_.options.async && memory_.reader().uses_kernel();
+      const bool prefers_kernel = !services_.options.async && reader().uses_kernel();
       MarkKind kind = prefers_kernel ? MarkKind::kKernel : MarkKind::kWrite;
       queued = queue_mark(*mark, kind);
-      context_->pending_launches.marked(ticket_, kind);
+      context_->pending_launches.marked(checked_.ticket, kind);
       is_marked_ = kind != MarkKind::kNone;
     }
     if (!is_marked_) services_.recorder.count(log::Gap::kUnmarked);
-    memory_.left_running(*launch_);
-    services_.hazards.left_running(*context_, ticket_, *launch_);
+    reader().end_following();
+    services_.checks.launch_left_running(checked_);
     services_.notice(queued, site_, stream_.handle);
   }
 
   CUresult fail(CUresult error) {
-    memory_.reader()
-        .end_following();  // Other threads need the staging buffer while this one reports.
-    count(memory_.gap(*launch_));
+    reader().end_following();  // Other threads need the staging buffer while this one reports.
+    count(gap());
     services_.incidents.device_error(*context_, error, {nullptr, site_.context});
-    context_->pending_launches.refused(ticket_, error);
+    context_->pending_launches.refused(checked_.ticket, error);
     return error;
   }
 
@@ -294,7 +317,6 @@ class LaunchWatch {
   CallSite site_;
   std::shared_ptr<Context> context_;
   StreamKey stream_;
-  const void* graph_;
   Clock::duration patience_;
   const DriverVariables& asked_;
   bool waits_ = false;
@@ -302,9 +324,8 @@ class LaunchWatch {
   bool may_mark_ = true;
   bool is_marked_ = false;
   Turnstile::Turn turn_;  ///< It ends last, after the reader has let go of the staging buffer.
-  LaunchMemory memory_;
   const std::shared_ptr<SharedLaunch> launch_ = std::make_shared<SharedLaunch>();
-  PendingLaunches::Ticket ticket_;
+  CheckedLaunch checked_;
 };
 
 }  // namespace
@@ -313,37 +334,13 @@ After guard_launch(Services& services, const CallSite& site, const Launch& launc
   // A captured launch does not run. It counts when its graph is launched.
   if (services.probe.is_capturing(launch.stream)) {
     return [&services, site, launch](CUresult result) {
-      if (result == CUDA_SUCCESS) services.graphs.captured(site, launch.stream, launch);
+      if (result == CUDA_SUCCESS) services.graphs().captured(site, launch.stream, launch);
       return services.notice(result, site, launch.stream);
     };
   }
   auto watch = std::make_shared<LaunchWatch>(services, site, launch);
   watch->before(launch);
   return [watch = std::move(watch)](CUresult result) { return watch->after(result); };
-}
-
-void await_unfinished_launches(Services& services, const char* occasion) {
-  const Clock::time_point deadline = Clock::now() + services.options.wait;
-  for (const auto& context : services.contexts.all()) {
-    if (context->dead || context->pending_launches.is_empty()) continue;
-    CUresult state = CUDA_SUCCESS;
-    while ((state = services.probe.ask_all_from_outside(*context)) == CUDA_ERROR_NOT_READY &&
-           Clock::now() < deadline) {
-      std::this_thread::sleep_for(kShortWait);
-    }
-    if (is_sticky(state)) {
-      services.incidents.device_error(*context, state,
-                                      {occasion, services.contexts.current(false)});
-    }
-    if (state == CUDA_ERROR_NOT_READY) {
-      services.recorder.note(std::string("a launch was still running at ") + occasion);
-    }
-  }
-}
-
-void await_last_launches(Services& services, const char* occasion) {
-  await_unfinished_launches(services, occasion);
-  services.recorder.count(log::Gap::kUnfinished, services.contexts.count_unfinished_launches());
 }
 
 }  // namespace cudaguard

@@ -1,8 +1,5 @@
 #include "shim/guard/memory_guard.hpp"
 
-#include "shim/checks/redzones/padding.hpp"
-#include "shim/guard/transfer_guard.hpp"
-
 namespace cudaguard {
 namespace {
 
@@ -23,9 +20,9 @@ std::string extent_of(uint64_t address, uint64_t size) {
 }  // namespace
 
 After MemoryGuard::guard_allocation(const CallSite& site, const Allocation& allocation) {
-  Padding(services_).pad(site, allocation);
+  services_.padding().pad(site, allocation);
   return [this, site, allocation](CUresult result) {
-    if (result == CUDA_ERROR_OUT_OF_MEMORY && Padding(services_).make_room(site, allocation.size))
+    if (result == CUDA_ERROR_OUT_OF_MEMORY && services_.padding().make_room(site, allocation.size))
       return result;
     if (result == CUDA_SUCCESS) allocated(site, allocation);
     return services_.notice(result, site);
@@ -53,13 +50,14 @@ void MemoryGuard::allocated(const CallSite& site, const Allocation& allocation) 
   record.allocated_at = operation.record.stack;
   buffer.context = ends_with_context(record.kind) ? context->owner : nullptr;
   buffer.owner = allocation.owner;
-  buffer.uses = recorder.new_uses();
+  buffer.uses = services_.memory.new_uses();
   if (site.intervention && site.intervention->size) {
     buffer.padding = *site.intervention->size - record.size;
     buffer.zone = std::make_shared<Zone>(record.end(), buffer.padding);
   }
-  recorder.quarantine().take(record.address, buffer.padded_size());  // Any such was freed unseen.
-  recorder.buffers().add(buffer);
+  services_.memory.quarantine.take(record.address,
+                                   buffer.padded_size());  // Any such was freed unseen.
+  services_.memory.buffers.add(buffer);
   if (buffer.owner) {
     const std::lock_guard lock(mutex_);
     owned_[buffer.owner].insert(record.address);
@@ -68,14 +66,12 @@ void MemoryGuard::allocated(const CallSite& site, const Allocation& allocation) 
   operation.tail = extent_of(record.address, record.size);
   if (record.kind != BufferKind::kGlobal) recorder.writer().add_operation(operation);
 
-  services_.torch.look();
+  for (Framework* framework : services_.frameworks) framework->look();
   // This call could have waited for the device too, so it is a harmless time to pin memory.
   if (record.kind == BufferKind::kDevice) services_.set_up_resources(*context, site);
   if ((services_.options.values || services_.options.redzones) &&
       record.kind == BufferKind::kDevice && site.context && site.may_use_device) {
-    DeviceReader(services_.driver, recorder, services_.probe, *context,
-                 StreamKey::of(CU_STREAM_LEGACY), false)
-        .prepare();
+    DeviceReader(services_.device, *context, StreamKey::of(CU_STREAM_LEGACY), false).prepare();
   }
 }
 
@@ -118,28 +114,10 @@ void MemoryGuard::locate(const Allocation& allocation, log::BufferRecord& buffer
 Turnstile::Turn MemoryGuard::take_turn(const CallSite& site, Context& context, const Free& free) {
   const Options& options = services_.options;
   if (options.async || !options.redzones || !site.may_use_device || free.stream) return {};
-  const ShadowMap::Ref buffer = services_.recorder.buffers().live_at(free.address);
+  const ShadowMap::Ref buffer = services_.memory.buffers.live_at(free.address);
   const bool concerns_zones =
       buffer && (buffer->record.kind == BufferKind::kDevice || free.unmapped_size > 0);
   return concerns_zones ? context.turnstile.take_turn(options.wait) : Turnstile::Turn();
-}
-
-/// The last chance to see damage that no launch was caught at.
-void MemoryGuard::check_zone_of(const CallSite& site, const ShadowMap::Ref& buffer) {
-  Recorder& recorder = services_.recorder;
-  const std::shared_ptr<Context> context = services_.contexts.of(site.context);
-  if (!buffer->zone || buffer->zone->whole_at == 0 || context->dead) return;
-  if (!site.may_use_device || recorder.open_captures > 0 || !services_.probe.is_quiet(*context))
-    return recorder.count(log::Gap::kUncheckedFree);
-  DeviceReader reader(services_.driver, recorder, services_.probe, *context,
-                      StreamKey::of(CU_STREAM_LEGACY), false);
-  ZoneWatch watch(recorder, reader);
-  watch.watch(buffer);
-  watch.inspect();
-  reader.flush();
-  for (const Damage& damage : watch.judge())
-    services_.incidents.damage(*context, damage, nullptr, site);
-  if (watch.gap()) recorder.count(log::Gap::kUncheckedFree);
 }
 
 After MemoryGuard::guard_free(const CallSite& site, const Free& free) {
@@ -150,17 +128,8 @@ After MemoryGuard::guard_free(const CallSite& site, const Free& free) {
       log::OperationType::kFree, recorder.call_symbol(site.name), context->device, free.stream);
 
   const Turnstile::Turn turn = take_turn(site, *context, free);
-  if (const auto live = recorder.buffers().live_at(free.address);
-      live && live->record.address == free.address && !free.stream) {
-    check_zone_of(site, live);
-  }
   operation.tail = extent_of(free.address, 0);
-  services_.hazards.before_free(*context, free, operation);
-  if (free.unmapped_size > 0) ++recorder.zone_epoch;  // What is mapped there next is other memory.
-  if (!site.intervention) recorder.quarantine().take(free.address, 1);
-  // The driver refuses a pointer into the middle of a buffer just as it refuses a second free.
-  if (site.intervention && recorder.quarantine().at(free.address))
-    site.intervention->address = free.address | 1;
+  services_.checks.before_free({site, *context, free, operation});
 
   // Recorded first: once the driver has it back, another thread may be given the same address.
   const auto is_freed = [&](const ShadowMap::Buffer& buffer) {
@@ -168,26 +137,25 @@ After MemoryGuard::guard_free(const CallSite& site, const Free& free) {
     return kind != BufferKind::kGraph && (kind == BufferKind::kMapped) == (free.unmapped_size > 0);
   };
   const ShadowMap::Free how{operation.record.sequence, operation.record.stack,
-                            stream_identity(free.stream)};
-  std::vector<ShadowMap::Buffer> freed = recorder.buffers().free(
+                            StreamKey::of(free.stream).identity()};
+  std::vector<ShadowMap::Buffer> freed = services_.memory.buffers.free(
       free.address, std::max<uint64_t>(free.unmapped_size, 1), is_freed, how);
   for (const ShadowMap::Buffer& buffer : freed)
-    recorder.keep_off(buffer.record.address, buffer.padded_size());
+    services_.staging_buffers.keep_off(buffer.record.address, buffer.padded_size());
   operation.tail = extent_of(free.address, freed.size() == 1 ? freed[0].record.size : 0);
   const auto place = recorder.writer().add_operation(operation);
   if (freed.size() == 1 && std::string_view(site.name) == "cuMemFree_v2") {
     ShadowMap::Buffer held = freed[0];
     held.record = how.applied_to(held.record);
-    Padding(services_).hold_back(site, held);
+    services_.padding().hold_back(site, held);
   }
 
   return [this, site, free, context, operation, place, how,
           freed = std::move(freed)](CUresult result) {
     const bool done = result == CUDA_SUCCESS;
-    if (!done) services_.recorder.buffers().restore(freed);
+    if (!done) services_.memory.buffers.restore(freed);
     for (const ShadowMap::Buffer& buffer : freed) {
-      if (!done || !buffer.is_in_graph || buffer.references > 1) continue;
-      services_.recorder.on_free_in_graph(how.applied_to(buffer.record));
+      if (done && buffer.references == 1) services_.checks.buffer_freed(buffer, how);
     }
     services_.recorder.writer().update_operation(
         place, done ? log::OperationState::kFinished : log::OperationState::kFailed, result);
@@ -210,7 +178,7 @@ void MemoryGuard::physical_memory_changed(const PhysicalMemory& memory) {
 }
 
 void MemoryGuard::access_changed(const AccessChange& change) {
-  ShadowMap& buffers = services_.recorder.buffers();
+  ShadowMap& buffers = services_.memory.buffers;
   for (const CUmemAccessDesc& grant : change.grants) {
     if (grant.location.type != CU_MEM_LOCATION_TYPE_DEVICE) continue;
     const bool granted = grant.flags != CU_MEM_ACCESS_FLAGS_PROT_NONE;
@@ -234,25 +202,20 @@ void MemoryGuard::owner_ends(const void* owner) {
   const ShadowMap::Free how{recorder.next_sequence(), recorder.stacks().capture(), 0, 0, true};
   const auto is_its = [&](const ShadowMap::Buffer& buffer) { return buffer.owner == owner; };
   for (const uint64_t address : addresses.mapped()) {
-    for (const ShadowMap::Buffer& buffer : recorder.buffers().free(address, 1, is_its, how))
-      recorder.keep_off(address, buffer.padded_size());
+    for (const ShadowMap::Buffer& buffer : services_.memory.buffers.free(address, 1, is_its, how))
+      services_.staging_buffers.keep_off(address, buffer.padded_size());
   }
 }
 
 void MemoryGuard::context_ends(CUcontext context) {
   if (!context) return;
   Recorder& recorder = services_.recorder;
-  recorder.quarantine().forget_context(context);
-  const std::vector<ShadowMap::Buffer> freed = recorder.buffers().free(
+  services_.memory.quarantine.forget_context(context);
+  const std::vector<ShadowMap::Buffer> freed = services_.memory.buffers.free(
       0, kEverywhere, [&](const ShadowMap::Buffer& buffer) { return buffer.context == context; },
       {recorder.next_sequence(), recorder.stacks().capture(), 0, log::kFreedWithContext, true});
-  recorder.keep_off(0, kEverywhere);
-  if (services_.options.leaks) leaks_.add(freed);
-}
-
-void MemoryGuard::report_leaks() {
-  leaks_.add(services_.recorder.buffers().all_live());
-  for (const Leaks::Site& site : leaks_.sites()) services_.incidents.leak(site);
+  services_.staging_buffers.keep_off(0, kEverywhere);
+  services_.checks.context_ended(freed);
 }
 
 }  // namespace cudaguard

@@ -22,18 +22,13 @@ class MemoryGuard {
   void owner_ends(const void* owner);
   void context_ends(CUcontext context);
 
-  /// Has what was never freed reported.
-  void report_leaks();
-
  private:
   void allocated(const CallSite& site, const Allocation& allocation);
   Turnstile::Turn take_turn(const CallSite& site, Context& context, const Free& free);
-  void check_zone_of(const CallSite& site, const ShadowMap::Ref& buffer);
   /// Fills in the buffer's device and reach, and its size where only the driver knows that.
   void locate(const Allocation& allocation, log::BufferRecord& buffer);
 
   Services& services_;
-  Leaks leaks_;
   std::mutex mutex_;
   std::map<CUmemGenericAllocationHandle, int32_t> physical_devices_;
   std::map<const void*, std::set<uint64_t>> owned_;  ///< Addresses, by ShadowMap::Buffer::owner.

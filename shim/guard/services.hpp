@@ -1,42 +1,25 @@
-// What the parts of the guard share.
+// The one instance of each part of the shim, lowest layer first. Only guard/ and the ways in see
+// this struct. A lower layer is handed just the parts that it uses.
 #pragma once
 
-#include "common/format/options.hpp"
-#include "shim/checks/audit/audit.hpp"
-#include "shim/checks/graphs/graphs.hpp"
-#include "shim/checks/hangs/watcher.hpp"
-#include "shim/checks/hazards/hazards.hpp"
-#include "shim/checks/values/values.hpp"
 #include "shim/device/events.hpp"
-#include "shim/device/stream_probe.hpp"
-#include "shim/incidents/incidents.hpp"
+#include "shim/frameworks/pieces.hpp"
+#include "shim/frameworks/torch/hooks.hpp"
+#include "shim/guard/check_list.hpp"
 
 namespace cudaguard {
 
 struct Services {
   /// Throws std::runtime_error if the log cannot be created.
   Services(Options chosen, const Driver& found, const std::string& log_path, uint64_t run)
-      : options(std::move(chosen)),
-        driver(found),
-        recorder(log_path, run, load_unwinder(), options.values),
-        contexts(driver, recorder),
-        kernels(driver, recorder),
-        codes(recorder),
-        probe(driver, recorder),
-        values(options, recorder),
-        torch(options, recorder),
-        incidents(options, driver, recorder, contexts, probe, torch,
-                  AssertionTap::install(
-                      reinterpret_cast<const void*>(driver.synchronize_context.function))),
-        audits(recorder, incidents),
-        graphs(options, driver, recorder, contexts, kernels, codes, probe, incidents),
-        hazards(recorder, contexts, incidents),
-        watcher(options, recorder, contexts, probe, incidents) {}
+      : options(std::move(chosen)), driver(found), recorder(log_path, run, load_unwinder()) {
+    frameworks = {&torch};
+  }
 
   /// Sets the context up, if that is still to be done and can harm nothing now.
   void set_up_resources(Context& context, const CallSite& site) {
     if (context.resources.is_set_up() || !site.may_use_device || !site.context ||
-        context.handle != site.context || context.dead || recorder.open_captures > 0 ||
+        context.handle != site.context || context.dead || probe.has_open_capture() ||
         !contexts.are_all_idle())
       return;
     probe.in_relaxed_mode([&] {
@@ -53,21 +36,36 @@ struct Services {
     return result;
   }
 
+  // The checks that the guard also calls for their own sake.
+  Graphs& graphs() { return checks.get<Graphs>(); }
+  Padding& padding() { return checks.get<Redzones>().padding; }
+  Watcher& watcher() { return checks.get<Watcher>(); }
+
   const Options options;
   const Driver driver;
+  Frameworks frameworks;
+
   Recorder recorder;
-  Contexts contexts;
-  KernelTable kernels;
-  CodeTable codes;
-  StreamProbe probe;
-  ValueKeeper values;
-  torch::Hooks torch;
-  Incidents incidents;
-  AuditQueue audits;
+  Memory memory{recorder.writer(), options.values};
+  KernelTable kernels{driver, recorder, frameworks};
+  CodeTable codes{recorder};
+
+  StagingBuffers staging_buffers;
+  Contexts contexts{driver, recorder, staging_buffers};
+  StreamProbe probe{driver, recorder};
   Events events;
-  Graphs graphs;
-  Hazards hazards;
-  Watcher watcher;
+  const DeviceAccess device{driver, recorder, memory, probe, staging_buffers};
+
+  AssertionTap& tap =
+      AssertionTap::install(reinterpret_cast<const void*>(driver.synchronize_context.function));
+  Incidents incidents{options, driver, recorder, memory, contexts, probe, frameworks, tap};
+
+  const CheckTools tools{options, driver,   recorder, memory, kernels,
+                         codes,   contexts, probe,    device, incidents};
+  Checks checks{tools};
+
+  Pieces pieces{tools, checks};
+  torch::Hooks torch{options, recorder, pieces};
 };
 
 }  // namespace cudaguard

@@ -1,7 +1,5 @@
 #include "shim/guard/transfer_guard.hpp"
 
-#include "shim/checks/redzones/padding.hpp"
-
 namespace cudaguard {
 namespace {
 
@@ -52,19 +50,7 @@ Doubt examine(const ShadowMap& buffers, const log::Extent& extent, uint64_t stre
                                            : Doubt{};
 }
 
-/// A program may copy whole segments, and so their redzones.
-bool may_cover_zones(const Recorder& recorder, const log::Extent& extent) {
-  if (extent.written == 0 || !recorder.allocation_at(extent.address)) return false;
-  const auto buffer = recorder.finest_at(extent.address);
-  return !buffer || extent.span() > buffer->record.end() - extent.address;
-}
-
 }  // namespace
-
-uint64_t stream_identity(CUstream stream) {
-  const StreamKey key = StreamKey::of(stream);
-  return reinterpret_cast<uint64_t>(key.handle) ^ (uint64_t{key.thread} << 4);
-}
 
 After guard_transfer(Services& services, const CallSite& site, const Transfer& transfer) {
   Recorder& recorder = services.recorder;
@@ -77,19 +63,15 @@ After guard_transfer(Services& services, const CallSite& site, const Transfer& t
 
   Doubt doubt;
   for (size_t i = 0; i < extents.size(); ++i) {
-    const Doubt next = examine(recorder.buffers(), extents[i], stream_identity(transfer.stream));
+    const Doubt next =
+        examine(services.memory.buffers, extents[i], StreamKey::of(transfer.stream).identity());
     if (next.weight > doubt.weight) doubt = {next.weight, next.address, i};
   }
-  const Padding padding(services);
+  const Padding& padding = services.padding();
   const bool is_hidden = std::any_of(extents.begin(), extents.end(),
                                      [&](const auto& one) { return padding.is_hidden(one); });
   if (is_hidden && site.intervention) site.intervention->result = CUDA_ERROR_INVALID_VALUE;
-  const auto covers_zones = [&](const log::Extent& extent) {
-    return may_cover_zones(recorder, extent);
-  };
-  if (!(is_hidden && site.intervention) &&
-      std::any_of(extents.begin(), extents.end(), covers_zones))
-    ++recorder.zone_epoch;
+  services.checks.before_transfer({site, *context, transfer, operation});
   if (doubt.weight != Doubt::kNone) operation.tail = log::bytes_of(&extents[doubt.extent]);
 
   return [&services, site, transfer, context, operation, place, is_hidden, doubt](CUresult result) {
@@ -98,13 +80,12 @@ After guard_transfer(Services& services, const CallSite& site, const Transfer& t
     services.recorder.writer().update_operation(place, state, result);
     CUstream stream = transfer.stream;
     const bool is_captured = result == CUDA_SUCCESS && services.probe.is_capturing(stream);
-    if (is_captured) services.graphs.captured(site, stream, transfer);
+    if (is_captured) services.graphs().captured(site, stream, transfer);
     if (result == CUDA_SUCCESS && !is_captured) context->copies.add(StreamKey::of(stream));
     if (is_hidden && result == CUDA_SUCCESS) result = CUDA_ERROR_INVALID_VALUE;
     if (result == CUDA_SUCCESS && !is_captured) {
-      if (services.options.values) services.values.transferred(operation.record, transfer.extents);
       if (transfer.stream == CU_STREAM_LEGACY) context->pending_launches.legacy_stream_used();
-      services.hazards.transferred(*context, stream, operation);
+      services.checks.transfer_submitted({site, *context, transfer, operation});
     }
     const bool proven = result == CUDA_ERROR_INVALID_VALUE
                             ? doubt.weight != Doubt::kNone

@@ -7,7 +7,4 @@ namespace cudaguard {
 
 After guard_transfer(Services& services, const CallSite& site, const Transfer& transfer);
 
-/// Tells apart streams for ShadowMap::Free, the per-thread ones included.
-uint64_t stream_identity(CUstream stream);
-
 }  // namespace cudaguard

@@ -1,3 +1,6 @@
+// This folder has the ways into the shim: its start and end (entry.cpp), the wrappers in front of
+// the driver, and the CUPTI subscriber. Both of those hand each call to the one guard.
+//
 // The rows of call_list.hpp, as data.
 #pragma once
 

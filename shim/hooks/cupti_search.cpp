@@ -5,7 +5,6 @@
 #include <filesystem>
 
 #include "shim/base/loaded_modules.hpp"
-#include "shim/incidents/report_tool.hpp"
 
 namespace cudaguard {
 namespace {

@@ -14,12 +14,12 @@
 #include "shim/base/host_ranges.hpp"
 #include "shim/base/import_patch.hpp"
 #include "shim/base/launcher.hpp"
+#include "shim/base/loaded_modules.hpp"
 #include "shim/base/messages.hpp"
 #include "shim/guard/guard.hpp"
 #include "shim/hooks/attachment.hpp"
 #include "shim/hooks/cupti_subscriber.hpp"
 #include "shim/hooks/ways_in.hpp"
-#include "shim/incidents/report_tool.hpp"
 
 namespace cudaguard {
 namespace {
@@ -41,7 +41,7 @@ uint64_t run_identity() {
   for (int field = 2; field < 22 && start_time != std::string::npos; ++field) {
     start_time = status.find(' ', start_time + 1);
   }
-  if (start_time == std::string::npos) return log::now_ns();
+  if (start_time == std::string::npos) return now_ns();
   return std::hash<std::string>()(
       read_proc_file("/proc/sys/kernel/random/boot_id") + std::to_string(getpid()) +
       status.substr(start_time, status.find(' ', start_time + 1) - start_time));

@@ -2,7 +2,6 @@
 
 #include "shim/base/environment.hpp"
 #include "shim/base/host_ranges.hpp"
-#include "shim/device/device_reader.hpp"
 
 namespace cudaguard {
 namespace {
@@ -32,7 +31,7 @@ log::IncidentRecord* IncidentWriter::write(Facts& facts) {
   const bool is_audit = incident.cause == log::Cause::kAudit;
   incident.id = log::IncidentId{++count_};
   incident.count = std::max<uint64_t>(incident.count, 1);
-  incident.time_ns = log::now_ns();
+  incident.time_ns = now_ns();
   incident.values_budget_kb = options_.values ? std::max(options_.values_budget_kb, 1U) : 0;
 
   std::string tail = facts.more_records;
@@ -83,7 +82,7 @@ void IncidentWriter::write_bystanders(const PendingLaunch& launch, log::Incident
   for (size_t i = 0; launch.values && i < launch.values->arguments.size(); ++i)
     known.insert(launch.values->arguments[i].buffer->record.allocated);
   launch.kernel->for_each_pointer(launch.operation.tail, [&](uint64_t word, ArgumentWord place) {
-    const ShadowMap::Ref buffer = recorder_.finest_at(word);
+    const ShadowMap::Ref buffer = memory_.finest_at(word);
     if (!buffer || buffer->record.allocated > record.sequence ||
         !known.insert(buffer->record.allocated).second)
       return;
@@ -121,10 +120,10 @@ std::optional<log::Operation> IncidentWriter::last_good_before(const PendingLaun
 /// The buffers and host mappings at and around the addresses.
 std::string IncidentWriter::surroundings(const Facts& facts) {
   const Context* context = facts.context;
-  std::vector<ShadowMap::Buffer> buffers = recorder_.buffers().around(facts.addresses);
+  std::vector<ShadowMap::Buffer> buffers = memory_.buffers.around(facts.addresses);
   for (ShadowMap::Buffer& tensor :
-       recorder_.tensors().around(context ? facts.addresses : std::set<uint64_t>())) {
-    const auto segment = recorder_.buffers().live_at(tensor.record.address);
+       memory_.pieces.around(context ? facts.addresses : std::set<uint64_t>())) {
+    const auto segment = memory_.buffers.live_at(tensor.record.address);
     if (!segment && tensor.record.freed == 0) continue;  // It went with its context.
     tensor.context = segment ? segment->context : nullptr;
     tensor.record.reach = segment ? segment->record.reach : 0;
@@ -170,10 +169,9 @@ void IncidentWriter::describe_tensors(log::IncidentRecord& incident, std::set<ui
     const auto holds_it = [&](const HostRange& range) {
       return address >= range.record.start && address < range.record.end;
     };
-    return !recorder_.buffers().live_at(address) &&
-           std::none_of(host.begin(), host.end(), holds_it);
+    return !memory_.buffers.live_at(address) && std::none_of(host.begin(), host.end(), holds_it);
   });
-  torch_.describe(incident, addresses, in_launch);
+  for (Framework* framework : frameworks_) framework->describe(incident, addresses, in_launch);
   // That may have added the forward stack.
   recorder_.dictionary().write_for(log::RecordView::of(incident), room_left_by(incident.cause));
 }

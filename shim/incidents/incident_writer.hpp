@@ -4,7 +4,8 @@
 #include <set>
 
 #include "shim/device/contexts.hpp"
-#include "shim/frameworks/torch/hooks.hpp"
+#include "shim/state/kernels/framework.hpp"
+#include "shim/state/memory/memory.hpp"
 
 namespace cudaguard {
 
@@ -25,9 +26,13 @@ class IncidentWriter {
     std::string more_records;
   };
 
-  IncidentWriter(const Options& options, Recorder& recorder, Contexts& contexts,
-                 torch::Hooks& torch)
-      : options_(options), recorder_(recorder), contexts_(contexts), torch_(torch) {}
+  IncidentWriter(const Options& options, Recorder& recorder, Memory& memory, Contexts& contexts,
+                 const Frameworks& frameworks)
+      : options_(options),
+        recorder_(recorder),
+        memory_(memory),
+        contexts_(contexts),
+        frameworks_(frameworks) {}
 
   /// Gives the record its id, and completes the addresses. Returns it in the log, or null without
   /// room.
@@ -43,8 +48,9 @@ class IncidentWriter {
 
   const Options& options_;
   Recorder& recorder_;
+  Memory& memory_;
   Contexts& contexts_;
-  torch::Hooks& torch_;
+  const Frameworks& frameworks_;
   std::atomic<uint32_t> count_{0};
 };
 

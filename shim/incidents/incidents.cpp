@@ -4,7 +4,7 @@
 
 #include "shim/base/launcher.hpp"
 #include "shim/base/messages.hpp"
-#include "shim/incidents/report_tool.hpp"
+#include "shim/incidents/delivery.hpp"
 #include "shim/state/launches/graph_run.hpp"
 
 namespace cudaguard {
@@ -52,7 +52,7 @@ std::string in_words(std::span<const PendingLaunch> launches) {
 
 std::unique_lock<std::timed_mutex> Incidents::take_turn() {
   return {reporting_,
-          std::chrono::system_clock::now() + torch::kLongestDescription + kLongestReport + 1s};
+          std::chrono::system_clock::now() + Framework::kLongestDescription + kLongestReport + 1s};
 }
 
 void Incidents::wait_for_report() { take_turn(); }
@@ -106,10 +106,9 @@ bool Incidents::other_work_may_be_guilty(const Context& context) const {
 void Incidents::bad_call(log::Cause cause, log::Operation operation, uint64_t address,
                          CUresult result) {
   const uint64_t pointer = operation.extents().at(0).address;
-  const ShadowMap::Ref live = recorder_.buffers().live_at(pointer);
+  const ShadowMap::Ref live = memory_.buffers.live_at(pointer);
   const log::BufferRecord buffer =
-      live ? live->record
-           : recorder_.buffers().freed_at(pointer).value_or(ShadowMap::Buffer()).record;
+      live ? live->record : memory_.buffers.freed_at(pointer).value_or(ShadowMap::Buffer()).record;
   const Site site{cause,
                   operation.record.symbol,
                   operation.record.stack,
@@ -177,7 +176,7 @@ void Incidents::damage(const Context& context, const Damage& damage, const Pendi
   announce(written, owner.freed != 0 ? "a write to a freed buffer" : "a write outside a buffer");
 }
 
-void Incidents::leak(const Leaks::Site& leak) {
+void Incidents::leak(const Leak& leak) {
   IncidentWriter::Facts facts{
       {.count = leak.buffers, .leaked_bytes = leak.bytes, .cause = log::Cause::kLeak}};
   log::RecordView::of(leak.first).append_to(facts.more_records);

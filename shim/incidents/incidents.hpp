@@ -1,28 +1,43 @@
-// Writes the facts behind a finding to the log, and has it printed before the program goes on.
+// This folder writes the facts behind a finding to the log, as an incident, and has its report
+// printed before the program goes on. The shim judges nothing itself: it runs cudaguard-report on
+// the incident, and delivers the text.
 #pragma once
 
 #include <atomic>
 #include <map>
 #include <mutex>
 
-#include "shim/checks/leaks/leaks.hpp"
-#include "shim/checks/redzones/zone_watch.hpp"
 #include "shim/device/stream_probe.hpp"
 #include "shim/incidents/assertion_tap.hpp"
 #include "shim/incidents/incident_writer.hpp"
 
 namespace cudaguard {
 
+/// A changed pattern in the zone of `owner`.
+struct Damage {
+  ShadowMap::Buffer owner;
+  log::DamageRecord record{};
+  bool is_beside_other = false;  ///< See log::kBesideOtherDamage.
+};
+
+/// The buffers from one place in the program that were never freed.
+struct Leak {
+  log::BufferRecord first{};
+  uint64_t buffers = 0;
+  uint64_t bytes = 0;
+};
+
 /// Thread-safe.
 class Incidents {
  public:
-  Incidents(const Options& options, const Driver& driver, Recorder& recorder, Contexts& contexts,
-            StreamProbe& probe, torch::Hooks& torch, AssertionTap& tap)
+  Incidents(const Options& options, const Driver& driver, Recorder& recorder, Memory& memory,
+            Contexts& contexts, StreamProbe& probe, const Frameworks& frameworks, AssertionTap& tap)
       : driver_(driver),
         recorder_(recorder),
+        memory_(memory),
         contexts_(contexts),
         probe_(probe),
-        writer_(options, recorder, contexts, torch),
+        writer_(options, recorder, memory, contexts, frameworks),
         tap_(tap) {}
 
   /// A sticky error. The first thread to meet it reports it, and the others wait for that, lest
@@ -35,7 +50,7 @@ class Incidents {
   /// `launch` did it, or if that is null, some earlier work. Repeats are counted likewise.
   void damage(const Context& context, const Damage& damage, const PendingLaunch* launch,
               const CallSite& site, uint32_t flags = 0);
-  void leak(const Leaks::Site& leak);
+  void leak(const Leak& leak);
 
   /// `streams` are the records of all busy streams. Returns the record in the log, or null.
   log::IncidentRecord* hang(const Context& context, std::vector<PendingLaunch> stuck,
@@ -93,6 +108,7 @@ class Incidents {
 
   const Driver& driver_;
   Recorder& recorder_;
+  Memory& memory_;
   Contexts& contexts_;
   StreamProbe& probe_;
   IncidentWriter writer_;

@@ -96,7 +96,7 @@ ChildEnd run_tool(std::vector<std::string> words, std::vector<std::string_view> 
 /// The log is the only place that is left for this warning.
 void note_unusable_stderr(log::RecordWriter& writer) {
   if (troubles().stderr_is_noted.exchange(true)) return;
-  writer.append(log::RecordView::of(log::NoteRecord{log::now_ns()},
+  writer.append(log::RecordView::of(log::NoteRecord{now_ns()},
                                     "a finding could not be printed: the program's stderr was "
                                     "closed, broken or full"),
                 log::RecordWriter::Priority::kEssential);
@@ -126,8 +126,6 @@ std::string number_of(log::IncidentId incident) {
 }
 
 }  // namespace
-
-std::string shim_path() { return mapped_file(reinterpret_cast<uint64_t>(&shim_path)); }
 
 std::optional<Judgement> print_incident(log::RecordWriter& writer, log::IncidentId incident,
                                         bool prints) {

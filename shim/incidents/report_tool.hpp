@@ -12,8 +12,11 @@ namespace cudaguard {
 
 inline constexpr std::chrono::seconds kLongestReport{30};
 
-/// The absolute path of libcudaguard.so itself.
-std::string shim_path();
+/// What cudaguard-report has made of an incident or an audit.
+struct Judgement {
+  bool has_findings = false;  ///< Not so for a warning, or a finding that is suppressed.
+  std::string text;
+};
 
 /// Has the tool judge one incident, and with `prints` put its text on the program's stderr. Empty
 /// if the tool failed.

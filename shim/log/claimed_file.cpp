@@ -83,10 +83,6 @@ uint64_t largest_file_allowed() {
 
 }  // namespace
 
-uint64_t now_ns() {
-  return std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count();
-}
-
 ClaimedFile::ClaimedFile(const std::string& path, uint64_t run) : path_(path) {
   const std::string pid = std::to_string(getpid());
   try {

@@ -7,10 +7,9 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include "shim/base/clock.hpp"
 
 namespace cudaguard::log {
-
-uint64_t now_ns();
 
 class ClaimedFile {
  public:

@@ -1,3 +1,6 @@
+// This folder writes the log, a mapped file that is valid at every instant. common/format/ has its
+// records.
+//
 // Writes records into the log's chunks, each kind within its share of the file.
 #pragma once
 

@@ -1,3 +1,6 @@
+// This folder is a small program that `cudaguard doctor` runs. It tries the shim's assumptions
+// about hardware on a real device, some of them with the shim's own kernels and staging buffer.
+//
 // Each probe runs in a process of its own, since most kill their context. It returns its answer,
 // or throws std::runtime_error.
 #pragma once

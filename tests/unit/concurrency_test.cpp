@@ -55,8 +55,7 @@ class FakeDevice : public testing::Test {
 
   /// Returns whether the zone was filled.
   bool fill_zone(bool is_held) {
-    DeviceReader reader(services.driver, services.recorder, services.probe, *context,
-                        StreamKey::of(CU_STREAM_LEGACY), false);
+    DeviceReader reader(services.device, *context, StreamKey::of(CU_STREAM_LEGACY), false);
     DeviceReader::ZoneJob job{
         .owner = tensor, .zone = tensor->zone.get(), .is_held = is_held, .fills = true};
     reader.add({&job, 1});
@@ -78,7 +77,7 @@ TEST_F(FakeDevice, AFreeOutlastsTheSlowestFill) {
     std::this_thread::sleep_for(StagingBuffer::kLongestCopy * 3 / 4 + 200ms);
     fill_has_landed = true;
   });
-  services.recorder.keep_off(kSegment, 512);
+  services.staging_buffers.keep_off(kSegment, 512);
   EXPECT_TRUE(fill_has_landed || filling.wait_for(500ms) == std::future_status::ready);
 }
 

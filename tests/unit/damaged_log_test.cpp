@@ -10,7 +10,7 @@ namespace {
 
 std::string log_of_demo(const std::string& demo) {
   const std::string build = std::filesystem::read_symlink("/proc/self/exe").parent_path() / "..";
-  const std::string path = testing::TempDir() + "cudaguard-test-" + std::to_string(log::now_ns());
+  const std::string path = testing::TempDir() + "cudaguard-test-" + std::to_string(now_ns());
   const std::string command = "'" + build + "/bin/cudaguard' run --sim --log '" + path + "' '" +
                               build + "/demos/" + demo + "' >/dev/null 2>&1";
   EXPECT_NE(std::system(command.c_str()), 0);

@@ -88,16 +88,16 @@ TEST_F(GreenContext, ItsBuffersEndWithThePrimaryContext) {
   MemoryGuard memory(services);
   memory.guard_allocation({"cuMemAlloc_v2", green}, kAllocation)(CUDA_SUCCESS);
   memory.context_ends(green);
-  EXPECT_TRUE(services.recorder.buffers().live_at(kAllocation.address));
+  EXPECT_TRUE(services.memory.buffers.live_at(kAllocation.address));
   memory.context_ends(primary);
-  EXPECT_FALSE(services.recorder.buffers().live_at(kAllocation.address));
+  EXPECT_FALSE(services.memory.buffers.live_at(kAllocation.address));
 }
 
 TEST_F(GreenContext, ItsBuffersOutliveItEvenIfThePrimaryContextWasNotSeen) {
   MemoryGuard memory(services);
   memory.guard_allocation({"cuMemAlloc_v2", green}, kAllocation)(CUDA_SUCCESS);
   memory.context_ends(green);
-  EXPECT_TRUE(services.recorder.buffers().live_at(kAllocation.address));
+  EXPECT_TRUE(services.memory.buffers.live_at(kAllocation.address));
 }
 
 }  // namespace

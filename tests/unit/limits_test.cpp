@@ -210,7 +210,7 @@ struct Folder : testing::Test {
     return path + "/" + name;
   }
 
-  std::string path = testing::TempDir() + "cudaguard-test-" + std::to_string(log::now_ns());
+  std::string path = testing::TempDir() + "cudaguard-test-" + std::to_string(now_ns());
 };
 
 TEST_F(Folder, HasALimitForLogsAndOneForTheirRecords) {

@@ -17,8 +17,7 @@ inline std::string contents_of(const std::string& path) {
 }
 
 inline std::string scratch_path() {
-  return std::filesystem::temp_directory_path() /
-         ("cudaguard-test-" + std::to_string(log::now_ns()));
+  return std::filesystem::temp_directory_path() / ("cudaguard-test-" + std::to_string(now_ns()));
 }
 
 /// A log in a temporary file.

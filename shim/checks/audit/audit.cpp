@@ -4,8 +4,20 @@
 
 namespace cudaguard {
 
-void AuditQueue::add(const Context& context, const PendingLaunch& launch,
-                     std::span<const Pointee> pointees) {
+void Audit::consider(const CheckedLaunch& launch) {
+  const Recorder::Layout& layout = launch.pending.kernel->layout;
+  if (!options_.replay || !layout || launch.has_finding) return;
+  // Poison shows a write to a freed buffer, but only a replay shows a read. Only whole parameters
+  // count, since a struct's padding is full of stale pointers.
+  const auto is_freed_argument = [&](const Pointee& one) {
+    return one.allocation->record.freed != 0 && (*layout)[one.parameter].size == sizeof one.address;
+  };
+  if (options_.audit || std::ranges::any_of(launch.pointees.all, is_freed_argument))
+    add(launch.context, launch.pending, launch.pointees.all);
+}
+
+void Audit::add(const Context& context, const PendingLaunch& launch,
+                std::span<const Pointee> pointees) {
   const log::OperationRecord& record = launch.operation.record;
   std::string key;
   const auto add_to_key = [&](const auto& part) { key += log::bytes_of(&part); };

@@ -3,25 +3,30 @@
 
 #include <unordered_map>
 
-#include "shim/checks/pointees.hpp"
-#include "shim/incidents/incidents.hpp"
+#include "shim/checks/check.hpp"
 
 namespace cudaguard {
 
 /// Thread-safe.
-class AuditQueue {
+class Audit final : public Check {
  public:
   static constexpr size_t kMostLaunches = 4096;
 
-  AuditQueue(Recorder& recorder, Incidents& incidents)
-      : recorder_(recorder), incidents_(incidents) {}
+  explicit Audit(const CheckTools& tools)
+      : options_(tools.options), recorder_(tools.recorder), incidents_(tools.incidents) {}
 
-  /// Records the launch, or only counts it if one with the same kernel, shape and layout of buffers
-  /// has been recorded.
-  void add(const Context& context, const PendingLaunch& launch, std::span<const Pointee> pointees);
+  void launch_finished(CheckedLaunch& launch) override { consider(launch); }
+  void launch_left_running(CheckedLaunch& launch) override { consider(launch); }
+
   bool is_empty() const { return is_empty_; }
 
  private:
+  void consider(const CheckedLaunch& launch);
+  /// Records the launch, or only counts it if one with the same kernel, shape and layout of buffers
+  /// has been recorded.
+  void add(const Context& context, const PendingLaunch& launch, std::span<const Pointee> pointees);
+
+  const Options& options_;
   Recorder& recorder_;
   Incidents& incidents_;
   std::atomic<bool> is_empty_{true};

@@ -38,17 +38,15 @@ struct Graphs::Pending {
   OwnKernels kernels;
 };
 
-Graphs::Graphs(const Options& options, const Driver& driver, Recorder& recorder, Contexts& contexts,
-               KernelTable& kernels, CodeTable& codes, StreamProbe& probe, Incidents& incidents)
-    : options_(options),
-      driver_(driver),
-      recorder_(recorder),
-      contexts_(contexts),
-      probe_(probe),
-      incidents_(incidents),
-      nodes_(driver, recorder, kernels, codes) {
-  recorder.on_free_in_graph = [this](const log::BufferRecord& buffer) { buffer_freed(buffer); };
-}
+Graphs::Graphs(const CheckTools& tools)
+    : options_(tools.options),
+      driver_(tools.driver),
+      recorder_(tools.recorder),
+      memory_(tools.memory),
+      contexts_(tools.contexts),
+      probe_(tools.probe),
+      incidents_(tools.incidents),
+      nodes_(driver_, recorder_, memory_, tools.kernels, tools.codes) {}
 
 void Graphs::captured(const CallSite& site, CUstream stream, const NodeWork& work) {
   nodes_.captured(stream, work, contexts_.of(site.context, stream)->device);
@@ -166,14 +164,14 @@ void Graphs::hold(Executable& executable, const Step& step) {
     executable.has_collective |= work.kernel && work.kernel->is_collective;
     for_each_address(work, [&](uint64_t address) {
       // The graph's own memory is freed and reused inside it, and every replay may use it.
-      const ShadowMap::Ref buffer = recorder_.finest_at(address);
+      const ShadowMap::Ref buffer = memory_.finest_at(address);
       if (!buffer || buffer->record.kind == log::BufferKind::kGraph ||
           (buffer->record.flags & log::kMadeInCapture) != 0)
         return;
-      const ShadowMap::Ref segment = recorder_.buffers().live_at(address);
+      const ShadowMap::Ref segment = memory_.buffers.live_at(address);
       if (segment && segment->is_graphs_pool) return;
       if (!executable.held.insert(buffer->record.allocated).second) return;
-      recorder_.map_of(buffer->record).mark(address, &ShadowMap::Buffer::is_in_graph);
+      memory_.map_of(buffer->record).mark(address, &ShadowMap::Buffer::is_in_graph);
     });
   }
 }
@@ -222,36 +220,36 @@ void Graphs::destroy_executable(const void* handle) {
 /// Programs keep an address for a graph by mapping it again, or by leaving its block to a pool that
 /// nothing else takes from.
 bool Graphs::is_kept_in_place(const log::BufferRecord& freed) const {
-  const ShadowMap::Ref now = recorder_.buffers().live_at(freed.address);
+  const ShadowMap::Ref now = memory_.buffers.live_at(freed.address);
   if (freed.kind == log::BufferKind::kMapped) return now && now->record.kind == freed.kind;
   return freed.kind == log::BufferKind::kTensor && now && now->is_segment &&
          now->record.allocated < freed.allocated &&
-         (now->is_graphs_pool || !recorder_.tensors().live_at(freed.address));
+         (now->is_graphs_pool || !memory_.pieces.live_at(freed.address));
 }
 
-Graphs::Start Graphs::begin_run(const void* handle) {
+void Graphs::begin_run(CheckedLaunch& launch) {
   const std::lock_guard lock(mutex_);
-  const auto known = executables_.find(handle);
-  if (known == executables_.end()) return {};
+  const auto known = executables_.find(launch.graph);
+  if (known == executables_.end()) return;
   Executable& executable = known->second;
   executable.notes.clear();
   if (executable.freed_untold > 0)
     recorder_.count(log::Gap::kLostWarning, std::exchange(executable.freed_untold, 0));
   ++executable.runs;
-  if (executable.is_unknown) return {nullptr, executable.has_collective};
-  Start start{std::make_shared<GraphRun>(GraphRun{executable.plan, executable.runs}),
-              executable.has_collective};
+  launch.has_collective = executable.has_collective;
+  if (executable.is_unknown) return;
+  launch.pending.graph = std::make_shared<GraphRun>(GraphRun{executable.plan, executable.runs});
   std::erase_if(executable.freed, [&](const log::BufferRecord& freed) {
     if (is_kept_in_place(freed)) return false;
-    start.freed_buffers.push_back(freed);
+    launch.freed_in_graph.push_back(freed);
     return true;
   });
-  return start;
 }
 
-void Graphs::cancel_run(const void* handle) {
+void Graphs::launch_refused(CheckedLaunch& launch) {
+  if (!launch.graph) return;
   const std::lock_guard lock(mutex_);
-  if (const auto known = executables_.find(handle); known != executables_.end())
+  if (const auto known = executables_.find(launch.graph); known != executables_.end())
     --known->second.runs;
 }
 
@@ -263,9 +261,17 @@ void Graphs::warn_of_launch(const Context& context, const PendingLaunch& launch,
   }
 }
 
-// PyTorch's allocator may be holding its mutex, so nothing is printed here. Programs often free a
-// graph's buffers before they destroy it, and only a launch makes that a defect.
-void Graphs::buffer_freed(const log::BufferRecord& buffer) {
+void Graphs::buffer_freed(const ShadowMap::Buffer& buffer, const ShadowMap::Free& how) {
+  if (!buffer.is_in_graph) return;
+  // At its end, Python frees everything in no useful order.
+  if (buffer.record.kind == log::BufferKind::kTensor && recorder_.stacks().python().is_finalizing())
+    return;
+  let_go(how.applied_to(buffer.record));
+}
+
+// Programs often free a graph's buffers before they destroy it, and only a launch makes that a
+// defect.
+void Graphs::let_go(const log::BufferRecord& buffer) {
   const std::lock_guard lock(mutex_);
   bool is_noted = false;
   for (auto& [handle, executable] : executables_) {

@@ -1,27 +1,30 @@
-// Follows the program's graphs from their making to their launches.
+// Follows the program's graphs from their making to their launches. It puts progress marks
+// between their nodes, and warns of a launch whose nodes hold buffers that have been freed.
 #pragma once
 
 #include <unordered_set>
 
+#include "shim/checks/check.hpp"
 #include "shim/checks/graphs/mark_nodes.hpp"
 #include "shim/checks/graphs/node_reader.hpp"
-#include "shim/incidents/incidents.hpp"
 
 namespace cudaguard {
 
 /// Thread-safe.
-class Graphs {
+class Graphs final : public Check {
  public:
-  struct Start {
-    std::shared_ptr<const GraphRun> run;  ///< Null for a graph that was not seen to be made.
-    bool has_collective = false;
-    /// Those that the graph holds, and that have gone to others or to the driver since its last
-    /// launch.
-    std::vector<log::BufferRecord> freed_buffers;
-  };
+  explicit Graphs(const CheckTools& tools);
 
-  Graphs(const Options& options, const Driver& driver, Recorder& recorder, Contexts& contexts,
-         KernelTable& kernels, CodeTable& codes, StreamProbe& probe, Incidents& incidents);
+  /// Gives a graph's launch its plan, unless the graph was not seen to be made.
+  void launch_begins(CheckedLaunch& launch) override {
+    if (launch.graph) begin_run(launch);
+  }
+  void before_launch(CheckedLaunch& launch) override {
+    for (const log::BufferRecord& freed : launch.freed_in_graph)
+      warn_of_launch(launch.context, launch.pending, freed);
+  }
+  void launch_refused(CheckedLaunch& launch) override;
+  void buffer_freed(const ShadowMap::Buffer& buffer, const ShadowMap::Free& how) override;
 
   // These follow a call that has succeeded.
   void captured(const CallSite& site, CUstream stream, const NodeWork& work);
@@ -34,12 +37,6 @@ class Graphs {
   After guard_instantiation(const CallSite& site, const Instantiation& call);
   void destroy(CUgraph graph) { nodes_.origins.destroyed(graph); }
   void destroy_executable(const void* handle);
-
-  Start begin_run(const void* handle);
-  /// The driver has refused it.
-  void cancel_run(const void* handle);
-  void warn_of_launch(const Context& context, const PendingLaunch& launch,
-                      const log::BufferRecord& freed);
 
  private:
   struct Executable {
@@ -65,12 +62,16 @@ class Graphs {
   void add_marks(Pending& pending, const Instantiation& call);
   void instantiated(Pending& pending, const Instantiation& call);
   void hold(Executable& executable, const Step& step);
-  void buffer_freed(const log::BufferRecord& buffer);
+  void begin_run(CheckedLaunch& launch);
+  void warn_of_launch(const Context& context, const PendingLaunch& launch,
+                      const log::BufferRecord& freed);
+  void let_go(const log::BufferRecord& buffer);
   uint64_t launches() const { return recorder_.writer().launches(); }
 
   const Options& options_;
   const Driver& driver_;
   Recorder& recorder_;
+  Memory& memory_;
   Contexts& contexts_;
   StreamProbe& probe_;
   Incidents& incidents_;

@@ -33,10 +33,10 @@ void NodeReader::captured(CUstream stream, const NodeWork& work, int32_t device)
     if (pending.kernel)
       for_each_pointer_word(pending.operation.tail, [&](uint64_t word) { addresses.insert(word); });
     for (const uint64_t address : addresses) {
-      const ShadowMap::Ref tensor = recorder_.tensors().live_at(address);
+      const ShadowMap::Ref tensor = memory_.pieces.live_at(address);
       if (!tensor || (tensor->record.flags & log::kMadeInCapture) == 0) continue;
       origin.private_tensors.push_back(tensor->record);
-      recorder_.buffers().mark(address, &ShadowMap::Buffer::is_graphs_pool);
+      memory_.buffers.mark(address, &ShadowMap::Buffer::is_graphs_pool);
     }
   }
   origins.add(graph, node, std::move(origin));

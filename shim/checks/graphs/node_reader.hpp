@@ -2,7 +2,9 @@
 #pragma once
 
 #include "shim/checks/graphs/node_origins.hpp"
+#include "shim/state/kernels/kernel_table.hpp"
 #include "shim/state/launches/graph_run.hpp"
+#include "shim/state/memory/memory.hpp"
 
 namespace cudaguard {
 
@@ -19,8 +21,14 @@ void for_each_address(const PendingLaunch& node, Visit visit) {
 /// Thread-safe.
 class NodeReader {
  public:
-  NodeReader(const Driver& driver, Recorder& recorder, KernelTable& kernels, CodeTable& codes)
-      : origins(driver), driver_(driver), recorder_(recorder), kernels_(kernels), codes_(codes) {}
+  NodeReader(const Driver& driver, Recorder& recorder, Memory& memory, KernelTable& kernels,
+             CodeTable& codes)
+      : origins(driver),
+        driver_(driver),
+        recorder_(recorder),
+        memory_(memory),
+        kernels_(kernels),
+        codes_(codes) {}
 
   NodeOrigins origins;
 
@@ -37,6 +45,7 @@ class NodeReader {
  private:
   const Driver& driver_;
   Recorder& recorder_;
+  Memory& memory_;
   KernelTable& kernels_;
   CodeTable& codes_;
 };

@@ -37,7 +37,7 @@ void publish_field(T& place, T value) {
 
 }  // namespace
 
-void Watcher::start() {
+void Watcher::process_starts() {
   // The program's signals are not for this thread.
   sigset_t all;
   sigset_t before;
@@ -76,7 +76,7 @@ void Watcher::leave_the_driver() {
   const std::unique_lock lock(looking_, std::chrono::system_clock::now() + kLongestReport);
 }
 
-void Watcher::stop() {
+void Watcher::process_exits() {
   is_stopped_ = true;
   const std::unique_lock lock(looking_, std::chrono::system_clock::now() + kLongestReport);
   if (lock) look(false);
@@ -103,8 +103,8 @@ std::vector<Watcher::Busy> Watcher::busy_streams() {
 
 void Watcher::look(bool may_report) {
   uint64_t& alive_ns = recorder_.writer().file().header().alive_ns;
-  if (const uint64_t now_ns = log::now_ns(); !may_report || now_ns - alive_ns > kHeartbeatNs)
-    publish_field(alive_ns, now_ns);
+  if (const uint64_t time = now_ns(); !may_report || time - alive_ns > kHeartbeatNs)
+    publish_field(alive_ns, time);
 
   const std::vector<Busy> streams = busy_streams();
   for (auto head = heads_.begin(); head != heads_.end();) {
@@ -134,7 +134,7 @@ Watcher::Head& Watcher::follow(const Busy& busy, Clock::time_point now) {
   const auto [found, is_new] = heads_.try_emplace(busy.front.oldest.queue);
   Head& head = found->second;
   head.number = busy.front.oldest.number;
-  if (is_new) head.since_ns = log::now_ns();
+  if (is_new) head.since_ns = now_ns();
   if (is_new || busy.front.is_held_up) head.since = head.asked = now;
   return head;
 }
@@ -178,7 +178,7 @@ void Watcher::publish(const Busy& busy, Head& head, bool is_stuck) {
     slot.since_ns =
         busy.front.is_marked || busy.front.launches.front()->is_attended ? head.since_ns : 0;
   }
-  publish_field(slot.checked_ns, log::now_ns());
+  publish_field(slot.checked_ns, now_ns());
   publish_field(slot.unfinished, busy.front.unfinished);
 }
 

@@ -6,22 +6,24 @@
 #include <map>
 #include <mutex>
 
-#include "shim/incidents/incidents.hpp"
+#include "shim/checks/check.hpp"
 
 namespace cudaguard {
 
-class Watcher {
+class Watcher final : public Check {
  public:
-  Watcher(const Options& options, Recorder& recorder, Contexts& contexts, StreamProbe& probe,
-          Incidents& incidents)
-      : options_(options),
-        recorder_(recorder),
-        contexts_(contexts),
-        probe_(probe),
-        incidents_(incidents) {}
+  explicit Watcher(const CheckTools& tools)
+      : options_(tools.options),
+        recorder_(tools.recorder),
+        contexts_(tools.contexts),
+        probe_(tools.probe),
+        incidents_(tools.incidents) {}
 
-  /// Once. This object must never be destroyed afterwards.
-  void start();
+  /// Starts the thread. This object must never be destroyed afterwards.
+  void process_starts() override;
+  /// Ends the thread, and takes a last look on the calling one.
+  void process_exits() override;
+
   /// When it returns, the thread makes no more driver calls.
   void leave_the_driver();
   /// Tells the thread to end, without waiting for it. A signal handler may call this.
@@ -29,8 +31,6 @@ class Watcher {
     may_call_driver_ = false;
     is_stopped_ = true;
   }
-  /// Takes a last look, on the calling thread.
-  void stop();
 
  private:
   using Clock = std::chrono::steady_clock;

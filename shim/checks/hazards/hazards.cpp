@@ -2,19 +2,19 @@
 
 namespace cudaguard {
 
-/// Returns the former owners of the tensors that nothing has used before.
+/// Returns the former owners of the pieces that nothing has used before.
 template <class ForEachAddress>
 std::vector<Hazards::Stamped> Hazards::stamp(Stamp launch, const ForEachAddress& for_each_address) {
   std::vector<Stamped> reused;
   bool any_segment = false;
   {
-    ShadowMap::View buffers(recorder_.buffers());
+    ShadowMap::View buffers(memory_.buffers);
     for_each_address(
         [&](uint64_t address) { any_segment |= buffers.stamp(address, launch, reused); });
   }
   if (!any_segment) return reused;
-  ShadowMap::View tensors(recorder_.tensors());
-  for_each_address([&](uint64_t address) { tensors.stamp(address, launch, reused); });
+  ShadowMap::View pieces(memory_.pieces);
+  for_each_address([&](uint64_t address) { pieces.stamp(address, launch, reused); });
   return reused;
 }
 
@@ -26,27 +26,30 @@ std::vector<Hazards::Stamped> Hazards::stamp_arguments(Stamp with, const Pending
   });
 }
 
-void Hazards::finished(Context& context, StreamKey stream, const PendingLaunch& launch) {
+void Hazards::launch_finished(CheckedLaunch& launch) {
   if (!any_stamp_.load(std::memory_order_relaxed)) return;
-  check_reuse(stamp_arguments({}, launch), context, stream, launch);
+  check_reuse(stamp_arguments({}, launch.pending), launch.context, launch.stream, launch.pending);
 }
 
-void Hazards::left_running(Context& context, PendingLaunches::Ticket ticket,
-                           const PendingLaunch& launch) {
+void Hazards::launch_left_running(CheckedLaunch& launch) {
+  const PendingLaunches::Ticket& ticket = launch.ticket;
   any_stamp_.store(true, std::memory_order_relaxed);
-  std::vector<Stamped> reused = stamp_arguments(ticket.stamp, launch);
+  std::vector<Stamped> reused = stamp_arguments(ticket.stamp, launch.pending);
   std::erase_if(reused, [&](const Stamped& one) {
     return one.stamps[0].queue == ticket.stamp.queue && one.stamps[1].queue == 0;
   });
-  check_reuse(reused, context, ticket.stream, launch);
+  check_reuse(reused, launch.context, ticket.stream, launch.pending);
 }
 
-void Hazards::transferred(Context& context, CUstream stream, const log::Operation& transfer) {
+void Hazards::transfer_submitted(const CheckedCall<Transfer>& transfer) {
   if (!any_stamp_.load(std::memory_order_relaxed)) return;
-  const std::vector<Stamped> reused = stamp({}, [&, extents = transfer.extents()](auto visit) {
-    for (const log::Extent& extent : extents) visit(extent.address);
-  });
-  if (!reused.empty()) check_reuse(reused, context, StreamKey::of(stream), {transfer});
+  const std::vector<Stamped> reused =
+      stamp({}, [&, extents = transfer.operation.extents()](auto visit) {
+        for (const log::Extent& extent : extents) visit(extent.address);
+      });
+  if (!reused.empty())
+    check_reuse(reused, transfer.context, StreamKey::of(transfer.call.stream),
+                {transfer.operation});
 }
 
 void Hazards::check_reuse(std::span<const Stamped> reused, Context& context, StreamKey stream,
@@ -72,10 +75,11 @@ std::shared_ptr<const SharedLaunch> Hazards::rival(const Stamped& buffer, Contex
   return nullptr;
 }
 
-void Hazards::before_free(Context& context, const Free& free, const log::Operation& operation) {
+void Hazards::before_free(const CheckedCall<Free>& checked) {
   if (!any_stamp_.load(std::memory_order_relaxed)) return;
+  const auto& [site, context, free, operation] = checked;
   for (const Stamped& buffer :
-       recorder_.buffers().stamped_in(free.address, std::max<uint64_t>(free.unmapped_size, 1))) {
+       memory_.buffers.stamped_in(free.address, std::max<uint64_t>(free.unmapped_size, 1))) {
     const log::BufferKind kind = buffer.record.kind;
     // Drivers wait for the device in the other frees, although nothing promises it.
     const bool waits =

@@ -2,22 +2,21 @@
 // argument, and nothing orders the two.
 #pragma once
 
-#include "shim/incidents/incidents.hpp"
+#include "shim/checks/check.hpp"
 
 namespace cudaguard {
 
 /// Thread-safe.
-class Hazards {
+class Hazards final : public Check {
  public:
-  Hazards(Recorder& recorder, Contexts& contexts, Incidents& incidents)
-      : recorder_(recorder), contexts_(contexts), incidents_(incidents) {}
+  explicit Hazards(const CheckTools& tools)
+      : memory_(tools.memory), contexts_(tools.contexts), incidents_(tools.incidents) {}
 
-  void left_running(Context& context, PendingLaunches::Ticket ticket, const PendingLaunch& launch);
+  void launch_left_running(CheckedLaunch& launch) override;
   /// It was waited for, but may have used memory that an unfinished launch still has.
-  void finished(Context& context, StreamKey stream, const PendingLaunch& launch);
-  void transferred(Context& context, CUstream stream, const log::Operation& transfer);
-  /// Before the free is recorded.
-  void before_free(Context& context, const Free& free, const log::Operation& operation);
+  void launch_finished(CheckedLaunch& launch) override;
+  void transfer_submitted(const CheckedCall<Transfer>& transfer) override;
+  void before_free(const CheckedCall<Free>& checked) override;
 
  private:
   using Stamped = ShadowMap::Stamped;
@@ -32,7 +31,7 @@ class Hazards {
   void check_reuse(std::span<const Stamped> reused, Context& context, StreamKey stream,
                    const PendingLaunch& user);
 
-  Recorder& recorder_;
+  Memory& memory_;
   Contexts& contexts_;
   Incidents& incidents_;
   std::atomic<bool> any_stamp_{false};

@@ -1,48 +1,32 @@
-// Buffers that were never freed, by the place where they were allocated.
+// Reports the buffers that were never freed, by the place where they were allocated.
 #pragma once
 
 #include <map>
 #include <mutex>
-#include <span>
-
-#include "shim/state/memory/shadow_map.hpp"
+#include "shim/checks/check.hpp"
 
 namespace cudaguard {
 
 /// Thread-safe.
-class Leaks {
+class Leaks final : public Check {
  public:
-  struct Site {
-    log::BufferRecord first{};
-    uint64_t buffers = 0;
-    uint64_t bytes = 0;
-  };
+  explicit Leaks(const CheckTools& tools)
+      : options_(tools.options), memory_(tools.memory), incidents_(tools.incidents) {}
 
-  /// A module's variables, a graph's memory and an allocator's cache are not the program's to free.
-  void add(std::span<const ShadowMap::Buffer> buffers) {
-    const std::lock_guard lock(mutex_);
-    for (const ShadowMap::Buffer& buffer : buffers) {
-      if (buffer.owner || buffer.is_segment || buffer.record.kind == log::BufferKind::kGraph)
-        continue;
-      Site& site = sites_[buffer.record.allocated_at];
-      if (site.buffers++ == 0) site.first = buffer.record;
-      site.bytes += buffer.record.size;
-    }
+  void context_ended(std::span<const ShadowMap::Buffer> buffers) override {
+    if (options_.leaks) add(buffers);
   }
-
-  /// The largest first.
-  std::vector<Site> sites() const {
-    const std::lock_guard lock(mutex_);
-    std::vector<Site> all;
-    for (const auto& [stack, site] : sites_) all.push_back(site);
-    std::stable_sort(all.begin(), all.end(),
-                     [](const Site& a, const Site& b) { return a.bytes > b.bytes; });
-    return all;
-  }
+  void process_exits() override;
 
  private:
-  mutable std::mutex mutex_;
-  std::map<log::StackId, Site> sites_;
+  void add(std::span<const ShadowMap::Buffer> buffers);
+  std::vector<Leak> largest_first();
+
+  const Options& options_;
+  const Memory& memory_;
+  Incidents& incidents_;
+  std::mutex mutex_;
+  std::map<log::StackId, Leak> leaks_;
 };
 
 }  // namespace cudaguard

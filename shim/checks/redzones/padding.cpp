@@ -25,16 +25,15 @@ void Padding::pad(const CallSite& site, const Allocation& allocation) const {
   const bool is_plain =
       (allocation.kind == BufferKind::kDevice || allocation.kind == BufferKind::kPool) &&
       !allocation.size_factor && !allocation.from_any_device;
-  if (!site.intervention || !services_.options.redzones || !services_.options.queries ||
-      !is_plain || services_.recorder.open_captures > 0)
+  if (!site.intervention || !options_.redzones || !options_.queries || !is_plain ||
+      probe_.has_open_capture())
     return;
   const uint64_t padded = size_with_redzone(allocation.size);
   if (padded == allocation.size) return;
   const uint64_t cost = cost_of_padding(allocation.size, padded);
-  const uint64_t memory = services_.contexts.of(site.context, allocation.stream)->device_memory;
-  if (cost > 0 && memory > 0 &&
-      services_.recorder.buffers().padding_cost() + cost > memory / kShareOfMemory)
-    return services_.recorder.count(log::Gap::kUnpadded);
+  const uint64_t memory = contexts_.of(site.context, allocation.stream)->device_memory;
+  if (cost > 0 && memory > 0 && memory_.buffers.padding_cost() + cost > memory / kShareOfMemory)
+    return recorder_.count(log::Gap::kUnpadded);
   site.intervention->size = padded;
 }
 
@@ -43,80 +42,75 @@ bool Padding::make_room(const CallSite& site, uint64_t size) {
   site.intervention->again =
       release_down_to(0) || std::exchange(site.intervention->size, std::nullopt);
   if (site.intervention->again) return true;
-  const uint64_t cost = services_.recorder.buffers().padding_cost();
+  const uint64_t cost = memory_.buffers.padding_cost();
   size_t unused = 0;
   size_t total = 0;
-  if (cost > 0 && services_.driver.memory_info(&unused, &total) == CUDA_SUCCESS &&
-      size <= unused + cost)
-    services_.recorder.warn(kPaddingHint);
+  if (cost > 0 && driver_.memory_info(&unused, &total) == CUDA_SUCCESS && size <= unused + cost)
+    recorder_.warn(kPaddingHint);
   return false;
 }
 
 // The sync stands for the wait in a real free. It is made only where no launch can hold it up.
 bool Padding::is_safe_to_wait(const CallSite& site) const {
-  const std::shared_ptr<Context> own = services_.contexts.of(site.context);
-  return services_.recorder.open_captures == 0 &&
-         std::ranges::all_of(services_.contexts.all(), [&](const auto& context) {
+  const std::shared_ptr<Context> own = contexts_.of(site.context);
+  return !probe_.has_open_capture() &&
+         std::ranges::all_of(contexts_.all(), [&](const auto& context) {
            return !context->dead && context->is_idle() &&
                   (context == own || context->copies.streams().empty());
          });
 }
 
 bool Padding::hold_back(const CallSite& site, const ShadowMap::Buffer& freed) {
-  const Options& options = services_.options;
-  if (!site.intervention || !options.redzones || options.quarantine_mb == 0 ||
+  if (!site.intervention || !options_.redzones || options_.quarantine_mb == 0 ||
       freed.record.kind != BufferKind::kDevice || freed.record.size > kLargestHeldBack ||
       freed.is_exported || freed.context != site.context) {
     return false;
   }
-  const Driver& driver = services_.driver;
   const auto poison = [&] {
-    if (services_.recorder.open_captures > 0) return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
-    CUresult result = driver.synchronize_context();
+    if (probe_.has_open_capture()) return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
+    CUresult result = driver_.synchronize_context();
     if (result == CUDA_SUCCESS)
       result =
-          driver.fill(freed.record.address, kZonePattern, freed.padded_size(), CU_STREAM_LEGACY);
-    return result == CUDA_SUCCESS ? driver.synchronize_context() : result;
+          driver_.fill(freed.record.address, kZonePattern, freed.padded_size(), CU_STREAM_LEGACY);
+    return result == CUDA_SUCCESS ? driver_.synchronize_context() : result;
   };
-  if (!driver.fill.function || !is_safe_to_wait(site) ||
-      services_.probe.beside_captures(CU_STREAM_LEGACY, poison) != CUDA_SUCCESS) {
-    if (!services_.incidents.had_device_error())
-      services_.recorder.count(log::Gap::kNotQuarantined);
+  if (!driver_.fill.function || !is_safe_to_wait(site) ||
+      probe_.beside_captures(CU_STREAM_LEGACY, poison) != CUDA_SUCCESS) {
+    if (!incidents_.had_device_error()) recorder_.count(log::Gap::kNotQuarantined);
     return false;
   }
 
   ShadowMap::Buffer held = freed;
   held.zone = std::make_shared<Zone>(freed.record.address, freed.padded_size());
-  held.zone->whole_at = services_.recorder.zone_epoch.load();
+  held.zone->whole_at = memory_.zone_epoch.load();
   held.uses.reset();
-  services_.recorder.quarantine().add(held);
+  memory_.quarantine.add(held);
   site.intervention->result = CUDA_SUCCESS;
-  release_down_to(uint64_t{options.quarantine_mb} << 20);
+  release_down_to(uint64_t{options_.quarantine_mb} << 20);
   return true;
 }
 
 bool Padding::release(const ShadowMap::Buffer& buffer) {
-  services_.recorder.keep_off(buffer.record.address, buffer.padded_size());
-  const auto context =
-      services_.contexts.known(static_cast<CUcontext>(const_cast<void*>(buffer.context)));
+  staging_buffers_.keep_off(buffer.record.address, buffer.padded_size());
+  const auto context = contexts_.known(static_cast<CUcontext>(const_cast<void*>(buffer.context)));
   // Another thread may have begun a capture since it was decided.
   const auto free = [&] {
-    if (services_.recorder.open_captures > 0) return CUDA_ERROR_NOT_READY;
-    return services_.driver.free(buffer.record.address);
+    if (probe_.has_open_capture()) return CUDA_ERROR_NOT_READY;
+    return driver_.free(buffer.record.address);
   };
   // A context that has ended has taken the buffer with it.
-  if (!context || services_.probe.in_context(*context, free) != CUDA_ERROR_NOT_READY) return true;
+  if (!context || probe_.in_context(*context, free) != CUDA_ERROR_NOT_READY) return true;
   ShadowMap::Buffer kept = buffer;
   kept.zone = std::make_shared<Zone>(buffer.zone->address, buffer.zone->size);
-  services_.recorder.quarantine().add(kept);
+  memory_.quarantine.add(kept);
   return false;
 }
 
 bool Padding::release_down_to(uint64_t budget) {
   bool any = false;
   // A free would spoil a capture.
-  while (services_.recorder.open_captures == 0) {
-    const auto oldest = services_.recorder.quarantine().take_oldest(budget);
+  while (!probe_.has_open_capture()) {
+    const auto oldest = memory_.quarantine.take_oldest(budget);
     if (!oldest || !release(*oldest)) break;
     any = true;
   }
@@ -125,9 +119,9 @@ bool Padding::release_down_to(uint64_t budget) {
 
 void Padding::uncover(uint64_t address) {
   const uint64_t page = address / kDevicePage * kDevicePage;
-  const auto neighbour = services_.recorder.buffers().live_before(page + kDevicePage);
-  if ((neighbour && neighbour->record.end() > page) || services_.recorder.open_captures > 0) return;
-  for (const ShadowMap::Buffer& buffer : services_.recorder.quarantine().take(page, kDevicePage))
+  const auto neighbour = memory_.buffers.live_before(page + kDevicePage);
+  if ((neighbour && neighbour->record.end() > page) || probe_.has_open_capture()) return;
+  for (const ShadowMap::Buffer& buffer : memory_.quarantine.take(page, kDevicePage))
     release(buffer);
 }
 
@@ -136,8 +130,7 @@ bool Padding::is_hidden(uint64_t address) const {
 }
 
 bool Padding::is_hidden(const log::Extent& extent) const {
-  const auto buffer =
-      extent.span() == 0 ? nullptr : services_.recorder.allocation_at(extent.address);
+  const auto buffer = extent.span() == 0 ? nullptr : memory_.allocation_at(extent.address);
   if (!buffer || buffer->record.kind != BufferKind::kDevice) return false;
   const log::BufferRecord& record = buffer->record;
   return record.freed != 0 ||
@@ -147,7 +140,7 @@ bool Padding::is_hidden(const log::Extent& extent) const {
 
 After Padding::guard_query(const CallSite& site, const RangeQuery& query) const {
   if (site.intervention && is_hidden(query.address)) site.intervention->address = foreign_address();
-  const auto buffer = services_.recorder.buffers().live_at(query.address);
+  const auto buffer = memory_.buffers.live_at(query.address);
   if (!buffer || buffer->padding == 0 || !query.size_result) return {};
   return [size = query.size_result, buffer](CUresult result) {
     if (result == CUDA_SUCCESS && *size == buffer->padded_size()) *size = buffer->record.size;

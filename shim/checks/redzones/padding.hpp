@@ -2,14 +2,22 @@
 // it takes a wrapper: under CUPTI a call has no Intervention.
 #pragma once
 
-#include "shim/guard/services.hpp"
+#include "shim/checks/check.hpp"
 
 namespace cudaguard {
 
 /// Thread-safe.
 class Padding {
  public:
-  explicit Padding(Services& services) : services_(services) {}
+  explicit Padding(const CheckTools& tools)
+      : options_(tools.options),
+        driver_(tools.driver),
+        recorder_(tools.recorder),
+        memory_(tools.memory),
+        contexts_(tools.contexts),
+        probe_(tools.probe),
+        staging_buffers_(tools.device.staging_buffers),
+        incidents_(tools.incidents) {}
 
   void pad(const CallSite& site, const Allocation& allocation) const;
   /// After an allocation has run out of memory: gives up the quarantine, and then the padding.
@@ -37,7 +45,14 @@ class Padding {
   /// False if it had to go back into quarantine.
   bool release(const ShadowMap::Buffer& buffer);
 
-  Services& services_;
+  const Options& options_;
+  const Driver& driver_;
+  Recorder& recorder_;
+  Memory& memory_;
+  Contexts& contexts_;
+  StreamProbe& probe_;
+  StagingBuffers& staging_buffers_;
+  const Incidents& incidents_;
 };
 
 }  // namespace cudaguard

@@ -51,16 +51,16 @@ void ZoneWatch::choose(std::span<const Pointee> pointees) {
     if (!one.holder()) continue;
     const uint64_t start = one.holder()->record.address;
     const ShadowMap::Ref before =
-        one.tensor ? recorder_.tensors().live_before(start) : recorder_.allocation_at(start - 1);
+        one.piece ? memory_.pieces.live_before(start) : memory_.allocation_at(start - 1);
     if (before && before->zone &&
         start - before->zone->address - before->zone->size < kAdjacentToZone) {
-      add({before, before->zone.get()}, one.tensor ? *one.allocation : *before);
+      add({before, before->zone.get()}, one.piece ? *one.allocation : *before);
     }
   }
 }
 
 void ZoneWatch::prepare(const std::function<bool()>& is_quiet) {
-  epoch_ = recorder_.zone_epoch;
+  epoch_ = memory_.zone_epoch;
   std::optional<bool> quiet;
   const auto must_stay_bare = [&](Job& job) {
     job.fills = job.zone->whole_at != epoch_;
@@ -78,7 +78,7 @@ void ZoneWatch::prepare(const std::function<bool()>& is_quiet) {
 }
 
 void ZoneWatch::inspect() {
-  epoch_ = recorder_.zone_epoch;
+  epoch_ = memory_.zone_epoch;
   std::erase_if(jobs_, [&](const Job& job) {
     return (job.zone->is_gone || job.zone->whole_at != epoch_) && miss(job);
   });
@@ -124,7 +124,7 @@ std::vector<Damage> ZoneWatch::judge() {
     if (job.is_done && job.fills) zone.whole_at = epoch_;
     if (!job.is_damaged) continue;
     // Something that may write over zones legally has come in between.
-    if (zone.whole_at.exchange(0) != recorder_.zone_epoch || zone.is_gone) {
+    if (zone.whole_at.exchange(0) != memory_.zone_epoch || zone.is_gone) {
       miss(job);
     } else {
       damaged.push_back(&job);

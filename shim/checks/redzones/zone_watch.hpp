@@ -3,20 +3,15 @@
 
 #include "shim/checks/pointees.hpp"
 #include "shim/device/device_reader.hpp"
+#include "shim/incidents/incidents.hpp"
 
 namespace cudaguard {
-
-struct Damage {
-  ShadowMap::Buffer owner;
-  log::DamageRecord record{};
-  bool is_beside_other = false;  ///< See log::kBesideOtherDamage.
-};
 
 /// Each look has two steps, since it shares the reader's batch with other jobs: one gives the jobs
 /// to the reader, and judge() follows once they are done.
 class ZoneWatch {
  public:
-  ZoneWatch(Recorder& recorder, DeviceReader& reader) : recorder_(recorder), reader_(reader) {}
+  ZoneWatch(const Memory& memory, DeviceReader& reader) : memory_(memory), reader_(reader) {}
 
   /// Takes the zone of each buffer, and the one in front of that buffer.
   void choose(std::span<const Pointee> pointees);
@@ -45,7 +40,7 @@ class ZoneWatch {
   std::vector<Damage> overruns_among(std::vector<const Job*> damaged) const;
   bool has_whole_zone_between(uint64_t low, uint64_t high) const;
 
-  Recorder& recorder_;
+  const Memory& memory_;
   DeviceReader& reader_;
   std::vector<Job> jobs_;
   size_t settled_ = 0;  ///< This many of the first are known to be whole.

@@ -23,10 +23,10 @@ Effect stronger(Effect a, Effect b) {
 }  // namespace
 
 /// Collects a launch's buffers, each once.
-class ValueKeeper::Arguments {
+class Values::Arguments {
  public:
-  Arguments(std::vector<Argument>& list, Recorder& recorder, const DeviceReader* reader)
-      : all(list), recorder_(recorder), reader_(reader) {}
+  Arguments(std::vector<Argument>& list, Memory& memory, const DeviceReader* reader)
+      : all(list), memory_(memory), reader_(reader) {}
 
   /// Null unless the address is inside a live buffer.
   Argument* find_or_add(const Pointee& pointee) {
@@ -47,20 +47,20 @@ class ValueKeeper::Arguments {
   }
 
   Argument* find_or_add(uint64_t address) {
-    const std::optional<Pointee> pointee = find_pointee(recorder_, address);
+    const std::optional<Pointee> pointee = find_pointee(memory_, address);
     return pointee ? find_or_add(*pointee) : nullptr;
   }
 
   std::vector<Argument>& all;
 
  private:
-  Recorder& recorder_;
+  Memory& memory_;
   const DeviceReader* reader_;
   std::bitset<1024> maybe_known_;
 };
 
-void ValueKeeper::find_buffers(const Kernel& kernel, std::span<const Pointee> pointees,
-                               Arguments& arguments) {
+void Values::find_buffers(const Kernel& kernel, std::span<const Pointee> pointees,
+                          Arguments& arguments) {
   static const ParameterType& unknown = *new ParameterType;
   for (const Pointee& pointee : pointees) {
     Argument* argument = arguments.find_or_add(pointee);
@@ -76,16 +76,14 @@ void ValueKeeper::find_buffers(const Kernel& kernel, std::span<const Pointee> po
   }
 }
 
-bool ValueKeeper::fits_its_buffer(const View& view) const {
-  const auto buffer = recorder_.finest_at(view.address);
+bool Values::fits_its_buffer(const View& view) const {
+  const auto buffer = memory_.finest_at(view.address);
   return buffer && view.span() <= buffer->record.end() - view.address;
 }
 
-std::vector<RangeCheck> ValueKeeper::checks_for(const Kernel& kernel,
-                                                const log::Operation& launch) {
-  if (!kernel.layout || !kernel.torch.entry) return {};
-  std::vector<RangeCheck> checks =
-      kernel.torch.checks_for({kernel.types, *kernel.layout, launch}, recent_);
+std::vector<RangeCheck> Values::checks_for(const Kernel& kernel, const log::Operation& launch) {
+  if (!kernel.assertions) return {};
+  std::vector<RangeCheck> checks = kernel.assertions->checks_for(kernel, launch);
   for (RangeCheck& check : checks) {
     // An empty table has no memory.
     const bool table_fits = check.table.span() == 0 || fits_its_buffer(check.table);
@@ -94,14 +92,13 @@ std::vector<RangeCheck> ValueKeeper::checks_for(const Kernel& kernel,
   return checks;
 }
 
-void ValueKeeper::follow_tables(Arguments& arguments, LaunchValues& values) const {
+void Values::follow_tables(Arguments& arguments, LaunchValues& values) const {
   std::vector<uint64_t>& pointers = values.pointers;
   for (const Argument& argument : arguments.all) {
     if (!argument.use.before || !argument.is_untyped) continue;
     for_each_pointer_word(argument.use.before->bytes, [&](uint64_t word) {
       // It may point at a buffer's end.
-      if (values.gap || !(recorder_.allocation_at(word) || recorder_.allocation_at(word - 1)))
-        return;
+      if (values.gap || !(memory_.allocation_at(word) || memory_.allocation_at(word - 1))) return;
       if (pointers.size() < kMostPointersFollowed) return pointers.push_back(word);
       values.gap = log::Gap::kTooManyBuffers;
     });
@@ -115,8 +112,8 @@ void ValueKeeper::follow_tables(Arguments& arguments, LaunchValues& values) cons
   }
 }
 
-bool ValueKeeper::take_snapshots(std::span<Argument> arguments, DeviceReader* reader,
-                                 uint64_t& budget) const {
+bool Values::take_snapshots(std::span<Argument> arguments, DeviceReader* reader,
+                            uint64_t& budget) const {
   std::vector<DeviceReader::Request> requests;
   for (const bool takes_indices : {true, false}) {
     for (auto& [buffer, use, is_untyped, is_readable] : arguments) {
@@ -154,8 +151,8 @@ bool ValueKeeper::take_snapshots(std::span<Argument> arguments, DeviceReader* re
   return false;
 }
 
-void ValueKeeper::run_checks(std::span<const RangeCheck> checks, LaunchValues& values,
-                             DeviceReader* reader) const {
+void Values::run_checks(std::span<const RangeCheck> checks, LaunchValues& values,
+                        DeviceReader* reader) const {
   using Clock = std::chrono::steady_clock;
   const auto deadline =
       Clock::now() + std::max<Clock::duration>(options_.wait, std::chrono::seconds(1));
@@ -185,22 +182,22 @@ void ValueKeeper::run_checks(std::span<const RangeCheck> checks, LaunchValues& v
   }
 }
 
-std::shared_ptr<const LaunchValues> ValueKeeper::before_launch(const Kernel& kernel,
-                                                               const log::Operation& launch,
-                                                               std::span<const Pointee> pointees,
-                                                               DeviceReader* reader) {
-  if (!kernel.layout || kernel.is_collective) ++recorder_.unseen_writes;
+std::shared_ptr<const LaunchValues> Values::values_of(const Kernel& kernel,
+                                                      const log::Operation& launch,
+                                                      std::span<const Pointee> pointees,
+                                                      DeviceReader* reader) {
+  if (!kernel.layout || kernel.is_collective) ++memory_.unseen_writes;
   auto values = std::make_shared<LaunchValues>();
   values->arguments.reserve(std::count_if(pointees.begin(), pointees.end(),
                                           [](const Pointee& one) { return !one.is_bystander; }));
-  Arguments arguments(values->arguments, recorder_, reader);
+  Arguments arguments(values->arguments, memory_, reader);
   find_buffers(kernel, pointees, arguments);
   if (arguments.all.empty()) return nullptr;
   const std::vector<RangeCheck> checks = checks_for(kernel, launch);
   for (const RangeCheck& check : checks) {
     Argument* checked = check.confirmed ? arguments.find_or_add(check.view.address) : nullptr;
     if (!checked || !log::is_integer(check.view.type)) continue;
-    recorder_.map_of(checked->buffer->record)
+    memory_.map_of(checked->buffer->record)
         .mark(check.view.address, &ShadowMap::Buffer::holds_indices);
     checked->use.flags |= log::kHoldsIndices;
     // An index can share its storage with what it indexes.
@@ -217,22 +214,39 @@ std::shared_ptr<const LaunchValues> ValueKeeper::before_launch(const Kernel& ker
   for (BadValues& found : values->bad_values) found.record.operation = launch.record.sequence;
 
   const auto operation = std::make_shared<const log::OperationRecord>(launch.record);
-  const uint64_t unseen_writes = recorder_.unseen_writes;
+  const uint64_t unseen_writes = memory_.unseen_writes;
   for (Argument& argument : arguments.all) {
     if (argument.buffer->is_exported) argument.use.flags |= log::kAfterGap;
     argument.use.operation = operation;
     argument.buffer->uses->add(argument.use, unseen_writes);
   }
   // What a kernel reaches through these, it may write unseen.
-  if (!values->pointers.empty()) ++recorder_.unseen_writes;
+  if (!values->pointers.empty()) ++memory_.unseen_writes;
   return values;
 }
 
-void ValueKeeper::transferred(const log::OperationRecord& operation,
-                              std::span<const log::Extent> extents) {
-  for (const log::Extent& extent : extents) {
-    const auto pointee =
-        extent.written != 0 ? find_pointee(recorder_, extent.address) : std::nullopt;
+void Values::take_values(CheckedLaunch& launch) {
+  PendingLaunch& pending = launch.pending;
+  pending.values = values_of(*pending.kernel, pending.operation, launch.pointees.all,
+                             launch.may_read ? &launch.reader : nullptr);
+  if (pending.values) launch.miss(pending.values->gap);
+}
+
+void Values::launch_finished(CheckedLaunch& launch) {
+  // Some kernels let through a weight that a later one refuses.
+  const auto must_assert = [](const BadValues& found) {
+    return found.record.family != log::Family::kSampleWeight;
+  };
+  const PendingLaunch& pending = launch.pending;
+  if (pending.values && std::ranges::any_of(pending.values->bad_values, must_assert))
+    pending.kernel->assertions->contradict();
+}
+
+void Values::transfer_submitted(const CheckedCall<Transfer>& transfer) {
+  const log::OperationRecord& operation = transfer.operation.record;
+  if (!options_.values) return;
+  for (const log::Extent& extent : transfer.call.extents) {
+    const auto pointee = extent.written != 0 ? find_pointee(memory_, extent.address) : std::nullopt;
     const ShadowMap::Ref buffer = pointee && pointee->is_inside() ? pointee->holder() : nullptr;
     if (!buffer || !buffer->uses) continue;
     const bool has_gaps = extent.span() != extent.width * extent.rows * extent.slices;
@@ -241,7 +255,7 @@ void ValueKeeper::transferred(const log::OperationRecord& operation,
             .size = extent.span(),
             .effect = has_gaps ? Effect::kLikelyWrites : Effect::kWrites,
             .omission = Omission::kImpossible};
-    buffer->uses->add(use, recorder_.unseen_writes);
+    buffer->uses->add(use, memory_.unseen_writes);
   }
 }
 

@@ -1,31 +1,33 @@
 // Takes the snapshots of a launch's buffers, and notes which operations may write to each buffer.
+// For a kernel whose assertions are known, it also finds the values that will break them.
 #pragma once
 
-#include "common/format/options.hpp"
-#include "shim/checks/pointees.hpp"
-#include "shim/device/device_reader.hpp"
-#include "shim/frameworks/torch/checked_kernels.hpp"
-#include "shim/state/launches/launch_values.hpp"
+#include "shim/checks/check.hpp"
+#include "shim/checks/values/range_scan.hpp"
 
 namespace cudaguard {
 
 /// Thread-safe.
-class ValueKeeper {
+class Values final : public Check {
  public:
-  ValueKeeper(const Options& options, Recorder& recorder)
-      : options_(options), recorder_(recorder) {}
+  explicit Values(const CheckTools& tools)
+      : options_(tools.options), recorder_(tools.recorder), memory_(tools.memory) {}
 
-  /// `reader` is null if the device cannot be read before this launch.
-  std::shared_ptr<const LaunchValues> before_launch(const Kernel& kernel,
-                                                    const log::Operation& launch,
-                                                    std::span<const Pointee> pointees,
-                                                    DeviceReader* reader);
-  void transferred(const log::OperationRecord& operation, std::span<const log::Extent> extents);
+  void before_launch(CheckedLaunch& launch) override {
+    if (options_.values) take_values(launch);
+  }
+  void launch_finished(CheckedLaunch& launch) override;
+  void transfer_submitted(const CheckedCall<Transfer>& transfer) override;
 
  private:
   using Argument = LaunchValues::Argument;
   class Arguments;
 
+  void take_values(CheckedLaunch& launch);
+  /// `reader` is null if the device cannot be read before this launch.
+  std::shared_ptr<const LaunchValues> values_of(const Kernel& kernel, const log::Operation& launch,
+                                                std::span<const Pointee> pointees,
+                                                DeviceReader* reader);
   static void find_buffers(const Kernel& kernel, std::span<const Pointee> pointees,
                            Arguments& arguments);
   bool fits_its_buffer(const View& view) const;
@@ -39,7 +41,7 @@ class ValueKeeper {
 
   const Options& options_;
   Recorder& recorder_;
-  torch::RecentLaunches recent_;
+  Memory& memory_;
 };
 
 }  // namespace cudaguard

@@ -28,57 +28,27 @@ using Report = void(void* address, int64_t size, size_t allocated, size_t reserv
 using ReportShortage = void(int64_t size, size_t allocated, size_t reserved, Device device);
 using Allocate = DataPointer(void* allocator, size_t size);
 
-Recorder* the_recorder = nullptr;
+Pieces* the_pieces = nullptr;
 Report* own_report = nullptr;
 ReportShortage* own_report_shortage = nullptr;
 Allocate* own_allocate = nullptr;
 void (*allocation_listener)() = nullptr;
-bool wants_redzones = false;
+/// Without that, a size could be taken for that of another block. See report_shortage().
+bool sees_shortages = false;
 /// Not so with the other back ends, where padding would make the driver's buffer too large.
 std::atomic<bool> blocks_are_reported{false};
 thread_local size_t size_asked_for = 0;
 
-/// A block may be far larger than was asked for.
-constexpr uint64_t kLargestRedzone = 1024;
-
 void add_tensor(uint64_t address, uint64_t block_size, int32_t device) {
   const uint64_t asked = std::exchange(size_asked_for, 0);
   const bool is_exact = asked != 0 && asked <= block_size;
-  ShadowMap::Buffer tensor;
-  tensor.record = {.address = address,
-                   .size = is_exact ? asked : block_size,
-                   .allocated = the_recorder->next_sequence(),
-                   .reach = log::device_bit(device),
-                   .allocated_at = the_recorder->stacks().capture(),
-                   .device = device,
-                   .kind = log::BufferKind::kTensor,
-                   .flags = is_exact ? uint16_t{0} : uint16_t{log::kRoundedSize}};
-  ShadowMap& segments = the_recorder->buffers();
-  if (allocates_to_private_pool()) segments.mark(address, &ShadowMap::Buffer::is_graphs_pool);
-  const ShadowMap::Ref segment = segments.live_at(address);
-  const bool is_for_graph = the_recorder->open_captures > 0 || (segment && segment->is_graphs_pool);
-  if (is_for_graph) tensor.record.flags |= log::kMadeInCapture;
   if (is_exact) blocks_are_reported = true;
-  if (is_exact && wants_redzones && asked < block_size && !is_for_graph) {
-    tensor.padding = std::min(block_size - asked, kLargestRedzone);
-    tensor.zone = std::make_shared<Zone>(tensor.record.end(), tensor.padding);
-  }
-  tensor.uses = the_recorder->new_uses();
-  if (segment && !segment->is_segment) segments.mark(address, &ShadowMap::Buffer::is_segment);
-  the_recorder->tensors().add(tensor);
-}
-
-void free_tensor(uint64_t address) {
-  const ShadowMap::Free how{the_recorder->next_sequence(), the_recorder->stacks().capture()};
-  for (const ShadowMap::Buffer& tensor : the_recorder->tensors().free(
-           address, 1, [](const ShadowMap::Buffer&) { return true; }, how)) {
-    the_recorder->keep_off(address,
-                           tensor.padded_size());  // Its redzone may be about to be written.
-    // At its end, Python frees everything in no useful order.
-    if (tensor.is_in_graph && !the_recorder->stacks().python().is_finalizing()) {
-      the_recorder->on_free_in_graph(how.applied_to(tensor.record));
-    }
-  }
+  the_pieces->allocated({.address = address,
+                         .block_size = block_size,
+                         .size = is_exact ? asked : 0,
+                         .device = device,
+                         .allows_redzone = sees_shortages,
+                         .is_for_graphs = allocates_to_private_pool()});
 }
 
 // PyTorch's exceptions pass through the two hooks, and our unwinder is not the process's. So
@@ -88,7 +58,7 @@ void free_tensor(uint64_t address) {
   through_gate([&] {
     const auto address = reinterpret_cast<uint64_t>(block);
     if (size > 0) add_tensor(address, size, device.index);
-    if (size < 0) free_tensor(address);
+    if (size < 0) the_pieces->freed(address);
   });
 }
 
@@ -97,19 +67,14 @@ void free_tensor(uint64_t address) {
   size_asked_for = size;
   through_gate([&] {
     allocation_listener();
-    if (wants_redzones && blocks_are_reported && the_recorder->open_captures == 0 &&
-        !allocates_to_private_pool())
-      size = size_with_redzone(size);
+    if (sees_shortages && blocks_are_reported && !allocates_to_private_pool())
+      size = the_pieces->padded_size(size);
   });
   return size;
 }
 
-/// Padding cannot be the reason if more is asked for than all that the allocator has.
 [[gnu::noinline]] void memory_ran_out(uint64_t size, uint64_t reserved) noexcept {
-  through_gate([&] {
-    if (size <= reserved && the_recorder->tensors().padding_cost() > 0)
-      the_recorder->warn(kPaddingHint);
-  });
+  through_gate([&] { the_pieces->memory_ran_out(size, reserved); });
 }
 
 /// It is called for each allocation and free, with the rounded size, under the allocator's mutex.
@@ -140,9 +105,9 @@ void** find_allocate_slot(const Library& library, void* allocator) {
 
 }  // namespace
 
-void hook_allocator(const Library& library, Recorder& recorder, const Options& options,
-                    void (*on_allocation)()) {
-  the_recorder = &recorder;
+void hook_allocator(const Library& library, Recorder& recorder, Pieces& pieces,
+                    const Options& options, void (*on_allocation)()) {
+  the_pieces = &pieces;
   allocation_listener = on_allocation;
   own_report = library.symbol<Report>(kReport);
   void** allocator = library.symbol<void*>(kAllocator);
@@ -156,8 +121,7 @@ void hook_allocator(const Library& library, Recorder& recorder, const Options& o
   own_report_shortage = library.symbol<ReportShortage>(kReportShortage);
   const std::array shortage = {
       ImportPatch{kReportShortage, reinterpret_cast<void*>(&report_shortage)}};
-  const bool sees_shortages = own_report_shortage && patch_imports(allocator, shortage) != 0;
-  wants_redzones = options.redzones && sees_shortages;
+  sees_shortages = own_report_shortage && patch_imports(allocator, shortage) != 0;
   if (options.redzones && !sees_shortages)
     recorder.warn("the tensors of " + library.label() + " get no redzones");
   if (!hook_private_pools(library, *allocator)) {

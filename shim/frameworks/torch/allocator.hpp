@@ -3,6 +3,7 @@
 #pragma once
 
 #include "common/format/options.hpp"
+#include "shim/frameworks/pieces.hpp"
 #include "shim/frameworks/torch/library.hpp"
 #include "shim/state/recorder/recorder.hpp"
 
@@ -10,7 +11,7 @@ namespace cudaguard::torch {
 
 /// Once for the process. Says what is lost if the library is not as expected. `on_allocation` is
 /// called inside the gate before each allocation, where PyTorch holds no lock, if sizes are exact.
-void hook_allocator(const Library& library, Recorder& recorder, const Options& options,
-                    void (*on_allocation)());
+void hook_allocator(const Library& library, Recorder& recorder, Pieces& pieces,
+                    const Options& options, void (*on_allocation)());
 
 }  // namespace cudaguard::torch

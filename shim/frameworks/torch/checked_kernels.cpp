@@ -18,6 +18,28 @@ bool has_signature(const KernelTypes& types, std::string_view signature) {
                                   : kinds == signature;
 }
 
+/// Most of PyTorch's structs have unused parts, however small they are. A few are known.
+bool is_meant(const Kernel& kernel, const ArgumentWord& word, bool is_native) {
+  const ParameterType& type = kernel.types.parameters[word.parameter];
+  const bool is_first = kernel.layout && word.offset == (*kernel.layout)[word.parameter].offset;
+  return (is_native ? type.holds_only_pointers() : word.is_meant) ||
+         type.spelling.starts_with("at::detail::Array<char*") ||
+         (is_first && type.spelling.starts_with("at::cuda::detail::TensorInfo<"));
+}
+
+struct TableAssertions final : KernelAssertions {
+  explicit TableAssertions(RecentLaunches& launches) : recent(launches) {}
+
+  std::vector<RangeCheck> checks_for(const Kernel& kernel, const log::Operation& launch) override {
+    if (!kernel.layout) return {};
+    return checked.checks_for({kernel.types, *kernel.layout, launch}, recent);
+  }
+  void contradict() override { checked.contradict(); }
+
+  CheckedKernel checked;
+  RecentLaunches& recent;
+};
+
 }  // namespace
 
 void RecentLaunches::add(Step step) {
@@ -56,6 +78,15 @@ std::vector<RangeCheck> CheckedKernel::checks_for(const LaunchReader& launch,
   entry->read(reading);
   for (RangeCheck& check : reading.checks) check.confirmed = reading.trusted();
   return std::move(reading.checks);
+}
+
+void recognise_kernel(Kernel& kernel, RecentLaunches& recent) {
+  const bool is_native = mentions(kernel.types, "at::native::");
+  for (ArgumentWord& word : kernel.words) word.is_meant = is_meant(kernel, word, is_native);
+  auto assertions = std::make_unique<TableAssertions>(recent);
+  assertions->checked.recognise(kernel.types);
+  kernel.output_comes_first |= assertions->checked.output_comes_first;
+  if (assertions->checked.entry) kernel.assertions = std::move(assertions);
 }
 
 }  // namespace cudaguard::torch

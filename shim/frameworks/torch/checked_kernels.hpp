@@ -7,6 +7,7 @@
 #include <mutex>
 
 #include "shim/frameworks/torch/launch_reader.hpp"
+#include "shim/state/kernels/kernel.hpp"
 
 namespace cudaguard::torch {
 
@@ -65,5 +66,8 @@ class CheckedKernel {
  private:
   std::atomic<bool> contradicted_{false};
 };
+
+/// Adds to a kernel what is known of it if it is one of PyTorch's. `recent` must outlive it.
+void recognise_kernel(Kernel& kernel, RecentLaunches& recent);
 
 }  // namespace cudaguard::torch

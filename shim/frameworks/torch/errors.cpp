@@ -10,8 +10,8 @@
 #include "shim/base/gate.hpp"
 #include "shim/base/import_patch.hpp"
 #include "shim/base/loaded_modules.hpp"
-#include "shim/base/mailbox.hpp"
 #include "shim/cuda/driver.hpp"
+#include "shim/incidents/delivery.hpp"
 #include "shim/state/python/interpreter.hpp"
 
 namespace cudaguard::torch {

@@ -17,11 +17,12 @@ extern "C" [[gnu::visibility("hidden")]] const char cudaguard_describe_tensors[]
 
 namespace cudaguard::torch {
 
-Hooks::Hooks(const Options& options, Recorder& recorder) : options_(options), recorder_(recorder) {
+Hooks::Hooks(const Options& options, Recorder& recorder, Pieces& pieces)
+    : options_(options), recorder_(recorder), pieces_(pieces) {
   if (options.python) interpreter_ = python::Interpreter::find();
-  if (interpreter_) recorder.stacks().python().use(*interpreter_);
-  look();
 }
+
+void Hooks::recognise(Kernel& kernel) { recognise_kernel(kernel, recent_); }
 
 void Hooks::look() {
   if (found_) return;
@@ -34,7 +35,7 @@ void Hooks::look() {
     found_ = library_.has_value();
     if (!library_ || options_.torch == TorchHooks::kOff) return;
     hook_autograd(*library_, recorder_, options_.torch == TorchHooks::kOn);
-    hook_allocator(*library_, recorder_, options_, hook_new_extensions);
+    hook_allocator(*library_, recorder_, pieces_, options_, hook_new_extensions);
   });
 }
 

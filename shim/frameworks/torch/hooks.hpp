@@ -1,34 +1,35 @@
-// All that the shim does for PyTorch, besides reading its kernels' arguments.
+// This folder has all that the shim knows of PyTorch: its allocator, its autograd, its errors, and
+// the arguments of its kernels. It hooks PyTorch by rewriting the imports of its libraries.
 #pragma once
 
 #include <set>
 
 #include "common/format/options.hpp"
+#include "shim/frameworks/pieces.hpp"
+#include "shim/frameworks/torch/checked_kernels.hpp"
 #include "shim/frameworks/torch/library.hpp"
+#include "shim/state/kernels/framework.hpp"
 #include "shim/state/python/interpreter.hpp"
-#include "shim/state/recorder/recorder.hpp"
 
 namespace cudaguard::torch {
 
-inline constexpr std::chrono::seconds kLongestDescription{5};
-
-/// Thread-safe.
-class Hooks {
+class Hooks final : public Framework {
  public:
-  Hooks(const Options& options, Recorder& recorder);
+  Hooks(const Options& options, Recorder& recorder, Pieces& pieces);
 
-  /// Hooks PyTorch if it has been loaded since the last call.
-  void look();
-
-  /// Has Python describe the tensors at these addresses, for an incident that is in the log. That
-  /// takes the GIL, so it has a time limit. `in_launch`: this thread is inside the failing launch.
-  void describe(log::IncidentRecord& incident, const std::set<uint64_t>& addresses, bool in_launch);
+  void look() override;
+  void recognise(Kernel& kernel) override;
+  /// It asks Python, which takes the GIL.
+  void describe(log::IncidentRecord& incident, const std::set<uint64_t>& addresses,
+                bool in_launch) override;
 
  private:
   void write_line(log::IncidentRecord& incident, const std::string& line);
 
   const Options& options_;
   Recorder& recorder_;
+  Pieces& pieces_;
+  RecentLaunches recent_;
   std::optional<python::Interpreter> interpreter_;
   std::optional<Library> library_;  ///< Set before `found_`.
   std::mutex mutex_;

@@ -2,8 +2,9 @@
 // leaves the recorded bytes, and whatever does not look as expected lowers the trust.
 #pragma once
 
-#include "shim/checks/values/range_scan.hpp"
+#include <span>
 #include "shim/state/kernels/kernel_types.hpp"
+#include "shim/state/kernels/range_check.hpp"
 
 namespace cudaguard::torch {
 

@@ -2,10 +2,12 @@
 
 #include <map>
 
+#include <algorithm>
 #include "shim/base/gate.hpp"
 #include "shim/base/import_patch.hpp"
+#include "shim/base/locks.hpp"
+#include "shim/base/thread_id.hpp"
 #include "shim/frameworks/torch/allocator_slots.hpp"
-#include "shim/state/recorder/recorder.hpp"
 
 namespace cudaguard::torch {
 namespace {

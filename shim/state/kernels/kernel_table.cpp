@@ -3,10 +3,8 @@
 namespace cudaguard {
 namespace {
 
-constexpr size_t kMostArgumentBytes = 32768;
 /// The larger structs of libraries have unused parts, which hold stale pointers.
 constexpr size_t kLargestPlainStruct = 64;
-constexpr size_t kMostExtraEntries = 16;
 constexpr size_t kUnloadedKernelsKept = 1024;
 constexpr const char* kGraphName = "CUDA graph";
 
@@ -30,17 +28,6 @@ Recorder::Layout query_layout(const Driver& driver, void* handle, bool is_kernel
   return std::nullopt;
 }
 
-/// The buffer may be shorter than the declared parameters.
-std::string packed_arguments(void** extra) {
-  const char* buffer = nullptr;
-  const size_t* size = nullptr;
-  for (size_t i = 0; i < 2 * kMostExtraEntries && extra[i] != CU_LAUNCH_PARAM_END; i += 2) {
-    if (extra[i] == CU_LAUNCH_PARAM_BUFFER_POINTER) buffer = static_cast<char*>(extra[i + 1]);
-    if (extra[i] == CU_LAUNCH_PARAM_BUFFER_SIZE) size = static_cast<size_t*>(extra[i + 1]);
-  }
-  return buffer && size && *size <= kMostArgumentBytes ? std::string(buffer, *size) : std::string();
-}
-
 /// NCCL posts a kernel's network work only after the launch has returned.
 bool is_collective(std::string_view name) {
   if (name.starts_with("_Z")) {
@@ -55,55 +42,17 @@ bool is_delay_kernel(std::string_view name) {
 }
 
 void find_words(Kernel& kernel) {
-  const bool is_pytorchs = kernel.types.name.find("at::native::") != std::string::npos;
   for (uint32_t i = 0; kernel.layout && i < kernel.layout->size(); ++i) {
     const auto [offset, size] = (*kernel.layout)[i];
     const ParameterType& type = kernel.types.parameters[i];
-    const auto is_a = [&](std::string_view name) { return type.spelling.starts_with(name); };
-    const bool all_are_meant = (!is_pytorchs && size <= kLargestPlainStruct) || type.kind == 'p' ||
-                               is_a("std::array<char*") || is_a("at::detail::Array<char*");
-    for (auto at = static_cast<uint32_t>(log::padded(offset)); at + 8 <= offset + size; at += 8) {
-      kernel.words.push_back(
-          {at, i, all_are_meant || (at == offset && is_a("at::cuda::detail::TensorInfo<"))});
-    }
+    const bool is_meant = size <= kLargestPlainStruct || type.holds_only_pointers();
+    for (auto at = static_cast<uint32_t>(log::padded(offset)); at + 8 <= offset + size; at += 8)
+      kernel.words.push_back({at, i, is_meant});
     kernel.argument_bytes = std::max(kernel.argument_bytes, offset + size);
   }
 }
 
 }  // namespace
-
-std::string Kernel::arguments_of(const Launch& launch) const {
-  if (!launch.parameters) return launch.extra ? packed_arguments(launch.extra) : std::string();
-  std::string bytes(argument_bytes, '\0');
-  for (size_t i = 0; layout && i < layout->size(); ++i) {
-    const auto [offset, size] = (*layout)[i];
-    if (!launch.parameters[i]) return bytes.substr(0, offset);
-    if (size == sizeof(void*)) {
-      std::memcpy(&bytes[offset], launch.parameters[i],
-                  sizeof(void*));  // A size that is known needs no call.
-    } else {
-      std::memcpy(&bytes[offset], launch.parameters[i], size);
-    }
-  }
-  return bytes;
-}
-
-void Kernel::describe(const Launch& launch, log::Operation& operation) const {
-  operation.record.grid = launch.grid;
-  operation.record.block = launch.block;
-  operation.record.shared_bytes = launch.shared_bytes;
-  operation.tail = arguments_of(launch);
-}
-
-std::optional<log::Operation> Kernel::last_good() const {
-  const std::lock_guard lock(mutex_);
-  return last_good_;
-}
-
-void Kernel::set_last_good(const log::Operation& launch) {
-  const std::lock_guard lock(mutex_);
-  last_good_ = launch;
-}
 
 std::shared_ptr<Kernel> KernelTable::find(const Launch& launch, const char* cupti_name) {
   if (launch.is_graph) return find_graph(launch.handle);
@@ -160,7 +109,7 @@ std::shared_ptr<Kernel> KernelTable::ask_driver(void* handle, std::optional<bool
   }
   kernel->types = KernelTypes::of(kernel->name, kernel->layout ? kernel->layout->size() : 0);
   find_words(*kernel);
-  kernel->torch.recognise(kernel->types);
+  for (Framework* framework : frameworks_) framework->recognise(*kernel);
   kernel->is_collective = is_collective(kernel->name);
   kernel->waits_for_host = is_delay_kernel(kernel->name);
   if (kernel->is_collective || kernel->waits_for_host) kernel->policy.never_wait();

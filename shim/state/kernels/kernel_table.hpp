@@ -1,4 +1,4 @@
-// What is known of each kernel: its name, where its parameters lie, how often it was launched.
+// Finds the kernel behind a handle, asking the driver the first time.
 #pragma once
 
 #include <atomic>
@@ -8,70 +8,17 @@
 #include <unordered_map>
 #include <unordered_set>
 
-#include "shim/base/locks.hpp"
 #include "shim/cuda/driver.hpp"
-#include "shim/frameworks/torch/checked_kernels.hpp"
-#include "shim/state/kernels/pointer_words.hpp"
-#include "shim/state/kernels/wait_policy.hpp"
-#include "shim/state/recorder/recorder.hpp"
+#include "shim/state/kernels/framework.hpp"
+#include "shim/state/kernels/kernel.hpp"
 
 namespace cudaguard {
-
-/// An aligned word of a kernel's arguments.
-struct ArgumentWord {
-  uint32_t offset = 0;
-  uint32_t parameter = 0;
-  /// Not so in large structs and most of PyTorch's, whose unused parts hold stale pointers.
-  bool is_meant = true;
-};
-
-struct Kernel {
-  std::string name;
-  Recorder::Layout layout;
-  log::SymbolId symbol{};
-  log::Dictionary::Hold symbol_hold;
-  std::atomic<uint64_t> launches{0};
-  WaitPolicy policy;
-  bool is_collective = false;
-  /// It spins until the host has queued more work behind it.
-  bool waits_for_host = false;
-  KernelTypes types;
-  torch::CheckedKernel torch;
-  uint32_t argument_bytes = 0;
-  std::vector<ArgumentWord> words;
-
-  /// Visits the words that could be addresses. Without a layout, all are of parameter 0.
-  template <class Visit>
-  void for_each_pointer(std::string_view arguments, Visit visit) const {
-    if (!layout) {
-      return for_each_pointer_word(arguments, [&](uint64_t word) { visit(word, ArgumentWord{}); });
-    }
-    for (const ArgumentWord& place : words) {
-      uint64_t word = 0;
-      if (place.offset + sizeof word > arguments.size()) continue;
-      std::memcpy(&word, arguments.data() + place.offset, sizeof word);
-      if (may_be_address(word)) visit(word, place);
-    }
-  }
-
-  /// Fills in the launch's shape, and its argument bytes as the device sees them.
-  void describe(const Launch& launch, log::Operation& operation) const;
-
-  /// The last launch that was seen to end without an error.
-  std::optional<log::Operation> last_good() const;
-  void set_last_good(const log::Operation& launch);
-
- private:
-  std::string arguments_of(const Launch& launch) const;
-
-  mutable FastMutex mutex_;
-  std::optional<log::Operation> last_good_;
-};
 
 /// Thread-safe. An executable graph counts as a kernel.
 class KernelTable {
  public:
-  KernelTable(const Driver& driver, Recorder& recorder) : driver_(driver), recorder_(recorder) {}
+  KernelTable(const Driver& driver, Recorder& recorder, const Frameworks& frameworks)
+      : driver_(driver), recorder_(recorder), frameworks_(frameworks) {}
 
   std::shared_ptr<Kernel> find(const Launch& launch, const char* cupti_name);
 
@@ -103,6 +50,7 @@ class KernelTable {
 
   const Driver& driver_;
   Recorder& recorder_;
+  const Frameworks& frameworks_;
   FastMutex mutex_;
   std::unordered_map<const void*, Resolved> by_handle_;
   std::unordered_map<const void*, Learnt> learnt_;

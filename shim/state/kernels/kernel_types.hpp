@@ -15,6 +15,10 @@ struct ParameterType {
   bool points_to_const = false;
   bool points_to_indices = false;  ///< To integers, other than raw bytes, or to pointers.
   std::string spelling;
+
+  bool holds_only_pointers() const {
+    return kind == 'p' || spelling.starts_with("std::array<char*");
+  }
 };
 
 struct KernelTypes {

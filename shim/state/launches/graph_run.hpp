@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "shim/device/mark_board.hpp"
+#include "shim/state/launches/mark_words.hpp"
 #include "shim/state/launches/pending_launch.hpp"
 
 namespace cudaguard {

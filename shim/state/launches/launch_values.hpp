@@ -3,7 +3,8 @@
 
 #include <set>
 
-#include "shim/checks/values/range_scan.hpp"
+#include "shim/state/kernels/range_check.hpp"
+#include "shim/state/memory/shadow_map.hpp"
 #include "shim/state/recorder/recorder.hpp"
 
 namespace cudaguard {

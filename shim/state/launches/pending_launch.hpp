@@ -1,37 +1,21 @@
-// A launch, with all that a finding about it would need.
+// This folder holds the plain data of a launch that may still be running: all that a finding about
+// it would need, taken before the launch, since nothing can be asked of a dead context.
 #pragma once
 
 #include <cuda.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #include <compare>
 #include <memory>
 
 #include "shim/state/kernels/code_table.hpp"
-#include "shim/state/kernels/kernel_table.hpp"
+#include "shim/state/kernels/kernel.hpp"
 #include "shim/state/launches/launch_values.hpp"
 
 namespace cudaguard {
 
-struct StreamKey {
-  CUstream handle = nullptr;  ///< Null once the stream is destroyed.
-  uint32_t thread = 0;        ///< Tells apart the per-thread streams, which share one handle.
-
-  static StreamKey of(CUstream stream) {
-    return {stream, stream == CU_STREAM_PER_THREAD ? thread_id() : 0};
-  }
-  /// Whether the calling thread can name it.
-  bool is_reachable() const { return handle && *this == of(handle); }
-  bool has_lost_its_thread() const {
-    return thread != 0 && syscall(SYS_tgkill, getpid(), thread, 0) != 0;
-  }
-  // NOLINTNEXTLINE(modernize-use-nullptr): it misreads the generated comparison.
-  auto operator<=>(const StreamKey&) const = default;
-};
-
 struct GraphRun;
 
+/// It also stands for a node of a graph, and for a copy or free that an incident is about.
 struct PendingLaunch {
   log::Operation operation;
   log::RecordWriter::RingPlace place;

@@ -32,12 +32,12 @@ class ShadowMap {
     uint64_t freed_on = 0;
     /// Opening one IPC handle twice gives one address, which must be closed twice.
     uint32_t references = 1;
-    bool is_segment = false;           ///< Tensors have been cut from it.
+    bool is_segment = false;           ///< An allocator has cut pieces from it.
     std::shared_ptr<BufferUses> uses;  ///< Null once it is freed, and under values=off.
     bool is_exported = false;          ///< Another process may write to it.
     /// A kernel has been seen to read indices from it, whatever type later kernels give it.
     bool holds_indices = false;
-    bool is_graphs_pool = false;  ///< It belongs to a private pool of PyTorch's.
+    bool is_graphs_pool = false;  ///< Its allocator keeps it for graphs.
     bool is_in_graph = false;     ///< A node of some graph has had it as an argument.
     uint64_t padding = 0;         ///< The bytes behind it that the shim asked for.
     std::shared_ptr<Zone> zone;   ///< May be null.

@@ -22,7 +22,7 @@ struct Zone {
 
   const uint64_t address;
   const uint64_t size;
-  /// Recorder::zone_epoch when the pattern was last known to be whole. Zero until it is written.
+  /// Memory::zone_epoch when the pattern was last known to be whole. Zero until it is written.
   std::atomic<uint64_t> whole_at{0};
   /// Its owner has been freed, so the bytes may be anybody's.
   std::atomic<bool> is_gone{false};

@@ -1,3 +1,5 @@
+// This folder reads Python's frames without the GIL, and runs scripts with it.
+//
 // The CPython interpreter of this process. The shim is built without Python's headers, so that one
 // binary serves every version.
 #pragma once

@@ -16,7 +16,7 @@ constexpr size_t kDeepestStack = 256;
 constexpr size_t kMostCodes = 1U << 16;
 constexpr size_t kMostRawStacks = 1U << 14;
 
-const uint64_t process_start_ns = log::now_ns();
+const uint64_t process_start_ns = now_ns();
 
 }  // namespace
 

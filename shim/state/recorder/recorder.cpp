@@ -4,13 +4,9 @@
 #include <unistd.h>
 
 #include "shim/base/messages.hpp"
+#include "shim/base/thread_id.hpp"
 
 namespace cudaguard {
-
-uint32_t thread_id() {
-  thread_local const auto id = static_cast<uint32_t>(syscall(SYS_gettid));
-  return id;
-}
 
 log::Operation Recorder::describe(log::OperationType type, log::SymbolId symbol, int32_t device,
                                   CUstream stream) {
@@ -25,20 +21,6 @@ log::Operation Recorder::describe(log::OperationType type, log::SymbolId symbol,
   record.type = type;
   record.state = log::OperationState::kEntered;
   return operation;
-}
-
-ShadowMap::Ref Recorder::finest_at(uint64_t address) const {
-  ShadowMap::Ref buffer = buffers_.live_at(address);
-  return buffer && buffer->is_segment ? tensors_.live_at(address) : buffer;
-}
-
-ShadowMap::Ref Recorder::allocation_at(uint64_t address) const {
-  ShadowMap::Ref buffer = buffers_.holder_of(address);
-  return buffer ? buffer : quarantine_.at(address);
-}
-
-std::shared_ptr<BufferUses> Recorder::new_uses() const {
-  return keeps_uses_ ? std::make_shared<BufferUses>(unseen_writes) : nullptr;
 }
 
 std::pair<log::SymbolId, log::Dictionary::Hold> Recorder::add_symbol(std::string_view name,
@@ -68,7 +50,7 @@ log::SymbolId Recorder::call_symbol(const char* name) {
 bool Recorder::note(const std::string& text) {
   const std::lock_guard lock(mutex_);
   if (!notes_.insert(text).second) return false;
-  if (!add_essential(log::NoteRecord{log::now_ns()}, text)) count(log::Gap::kLostWarning);
+  if (!add_essential(log::NoteRecord{now_ns()}, text)) count(log::Gap::kLostWarning);
   return true;
 }
 

@@ -1,0 +1,32 @@
+#include "shim/checks/leaks/leaks.hpp"
+
+namespace cudaguard {
+
+// A module's variables, a graph's memory and an allocator's cache are not the program's to free.
+void Leaks::add(std::span<const ShadowMap::Buffer> buffers) {
+  const std::lock_guard lock(mutex_);
+  for (const ShadowMap::Buffer& buffer : buffers) {
+    if (buffer.owner || buffer.is_segment || buffer.record.kind == log::BufferKind::kGraph)
+      continue;
+    Leak& leak = leaks_[buffer.record.allocated_at];
+    if (leak.buffers++ == 0) leak.first = buffer.record;
+    leak.bytes += buffer.record.size;
+  }
+}
+
+std::vector<Leak> Leaks::largest_first() {
+  const std::lock_guard lock(mutex_);
+  std::vector<Leak> all;
+  for (const auto& [stack, leak] : leaks_) all.push_back(leak);
+  std::ranges::stable_sort(all, std::greater(), &Leak::bytes);
+  return all;
+}
+
+// After a device error, the program could free nothing.
+void Leaks::process_exits() {
+  if (!options_.leaks || incidents_.had_device_error()) return;
+  add(memory_.buffers.all_live());
+  for (const Leak& leak : largest_first()) incidents_.leak(leak);
+}
+
+}  // namespace cudaguard

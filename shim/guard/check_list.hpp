@@ -1,0 +1,69 @@
+// The list of all checks, which passes each event on to every one of them.
+#pragma once
+
+#include <tuple>
+#include "shim/checks/audit/audit.hpp"
+#include "shim/checks/graphs/graphs.hpp"
+#include "shim/checks/hangs/watcher.hpp"
+#include "shim/checks/hazards/hazards.hpp"
+#include "shim/checks/leaks/leaks.hpp"
+#include "shim/checks/redzones/redzones.hpp"
+#include "shim/checks/values/values.hpp"
+
+namespace cudaguard {
+
+/// The checks are known by their own types, so an event that one of them ignores costs nothing.
+template <class... All>
+class CheckList final : public Check {
+ public:
+  explicit CheckList(const CheckTools& tools) : all_(tools_for<All>(tools)...) {}
+
+  template <class One>
+  One& get() {
+    return std::get<One>(all_);
+  }
+
+  void process_starts() override { (get<All>().process_starts(), ...); }
+  void process_exits() override { (get<All>().process_exits(), ...); }
+  void launch_begins(CheckedLaunch& launch) override { (get<All>().launch_begins(launch), ...); }
+  void prepare_launch(CheckedLaunch& launch) override { (get<All>().prepare_launch(launch), ...); }
+  void before_launch(CheckedLaunch& launch) override { (get<All>().before_launch(launch), ...); }
+  void launch_refused(CheckedLaunch& launch) override { (get<All>().launch_refused(launch), ...); }
+  void launch_submitted(CheckedLaunch& launch) override {
+    (get<All>().launch_submitted(launch), ...);
+  }
+  void launch_finished(CheckedLaunch& launch) override {
+    (get<All>().launch_finished(launch), ...);
+  }
+  void launch_left_running(CheckedLaunch& launch) override {
+    (get<All>().launch_left_running(launch), ...);
+  }
+  void before_transfer(const CheckedCall<Transfer>& transfer) override {
+    (get<All>().before_transfer(transfer), ...);
+  }
+  void transfer_submitted(const CheckedCall<Transfer>& transfer) override {
+    (get<All>().transfer_submitted(transfer), ...);
+  }
+  void before_free(const CheckedCall<Free>& free) override { (get<All>().before_free(free), ...); }
+  void buffer_freed(const ShadowMap::Buffer& buffer, const ShadowMap::Free& how) override {
+    (get<All>().buffer_freed(buffer, how), ...);
+  }
+  void context_ended(std::span<const ShadowMap::Buffer> buffers) override {
+    (get<All>().context_ended(buffers), ...);
+  }
+
+ private:
+  template <class One>
+  static const CheckTools& tools_for(const CheckTools& tools) {
+    return tools;
+  }
+
+  std::tuple<All...> all_;
+};
+
+/// They get each event in this order. Hazards comes before anything slow, since its evidence is
+/// another stream's unfinished launch. Redzones follows the pointers that Values has found, and may
+/// free what Graphs has warned of. Audit leaves out the launches that have a finding.
+using Checks = CheckList<Hazards, Values, Graphs, Redzones, Audit, Watcher, Leaks>;
+
+}  // namespace cudaguard

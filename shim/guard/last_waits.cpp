@@ -1,0 +1,49 @@
+#include "shim/guard/last_waits.hpp"
+
+#include <cstdlib>
+#include <thread>
+#include "shim/base/gate.hpp"
+
+namespace cudaguard {
+
+void await_unfinished_launches(Services& services, const char* occasion) {
+  using Clock = std::chrono::steady_clock;
+  const Clock::time_point deadline = Clock::now() + services.options.wait;
+  for (const auto& context : services.contexts.all()) {
+    if (context->dead || context->pending_launches.is_empty()) continue;
+    CUresult state = CUDA_SUCCESS;
+    while ((state = services.probe.ask_all_from_outside(*context)) == CUDA_ERROR_NOT_READY &&
+           Clock::now() < deadline) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    }
+    if (is_sticky(state)) {
+      services.incidents.device_error(*context, state,
+                                      {occasion, services.contexts.current(false)});
+    }
+    if (state == CUDA_ERROR_NOT_READY) {
+      services.recorder.note(std::string("a launch was still running at ") + occasion);
+    }
+  }
+}
+
+void await_last_launches(Services& services, const char* occasion) {
+  await_unfinished_launches(services, occasion);
+  services.recorder.count(log::Gap::kUnfinished, services.contexts.count_unfinished_launches());
+}
+
+// Exit handlers run in reverse order, so one that is added this late runs before CUDA's own.
+void check_at_exit(Services& services) {
+  static Services* const watched = &services;
+  [[maybe_unused]] static const int once = std::atexit([] {
+    if (is_interrupted()) {
+      inside_gate = true;  // The calls of the later handlers go straight to the driver.
+      return watched->watcher().abandon();
+    }
+    through_gate([] {
+      watched->watcher().leave_the_driver();
+      await_last_launches(*watched, "exit");
+    });
+  });
+}
+
+}  // namespace cudaguard

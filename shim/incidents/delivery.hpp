@@ -1,0 +1,16 @@
+// Brings a finding's report to the user: to the mailbox if there is one, and else to stderr.
+#pragma once
+
+#include "shim/incidents/report_tool.hpp"
+
+namespace cudaguard {
+
+/// These are print_incident() and print_audit(), with the text sent where it belongs.
+std::optional<Judgement> deliver_incident(log::RecordWriter& writer,
+                                          const log::IncidentRecord& incident);
+std::optional<Judgement> deliver_audit(log::RecordWriter& writer);
+
+/// The report of the first device error that was delivered, or nothing.
+std::string fatal_report();
+
+}  // namespace cudaguard
