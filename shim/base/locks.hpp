@@ -5,7 +5,7 @@
 //
 // These are held across driver calls and waits, so a thread of the program waits for each of them
 // only for a limited time:
-//   1. a context's Turnstile, or Watcher::looking_ on the shim's own thread
+//   1. a context's Turnstile, or Watcher::looking_
 //   2. the claim of a StagingBuffer, or Incidents::reporting_, but never both
 // The others guard a table. Their order is that of the layers, from the top:
 //   3. guard/ and frameworks/: MemoryGuard, Adoption; torch::Hooks, then autograd's list of modules
@@ -14,7 +14,7 @@
 //   6. device/: Contexts, then PendingLaunches, then MarkBoard; StagingBuffers, then StagingBuffer
 //   7. state/memory: the map of buffers, then that of pieces, then Quarantine or BufferUses
 //   8. state/kernels and state/recorder: KernelTable, CodeTable, StackTable or PythonStacks, then
-//      Recorder
+//      Recorder or a notebook's cells
 //   9. log/: Dictionary, then RecordWriter, then LogFile
 //  10. every other mutex, under which no lock is taken
 //

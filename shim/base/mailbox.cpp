@@ -6,10 +6,8 @@
 #include <array>
 #include <cerrno>
 #include <cstdio>
-#include <functional>
 #include <thread>
 
-#include <array>
 #include "shim/base/clock.hpp"
 #include "shim/base/environment.hpp"
 #include "shim/base/hidden_child.hpp"

@@ -4,10 +4,6 @@
 #pragma once
 
 #include <atomic>
-#include <optional>
-#include <string>
-
-#include <atomic>
 #include <string_view>
 
 namespace cudaguard {

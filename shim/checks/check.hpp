@@ -8,7 +8,7 @@
 //                                                                          |
 //        launch_finished or launch_left_running <- launch_submitted <------+
 //
-// After a sticky error, the last event does not come.
+// Once the launch itself is seen to fail, no further event comes.
 #pragma once
 
 #include <typeinfo>
@@ -57,8 +57,8 @@ class CheckedLaunch {
   }
   std::optional<log::Gap> gap() const { return gap_; }
 
-  /// Reports a sticky error that the reader has met, if any. Do that before a slower report, lest
-  /// another thread meet the error first and blame the program for it.
+  /// Reports a sticky error that the reader has met, if any. A check calls it after its reads and
+  /// before its own findings, lest another thread meet the error first and blame the program.
   void report_fault_of_reader(Incidents& incidents) const {
     if (reader.fault() != CUDA_SUCCESS)
       incidents.device_error(context, reader.fault(), site, log::kDuringSnapshot);
@@ -126,13 +126,15 @@ class Check {
 
   /// Only the kernel is known yet, and nothing has been waited for.
   virtual void launch_begins(CheckedLaunch& /*launch*/) {}
-  /// Give the reader your jobs here, so that those of all checks share one trip to the device.
+  /// For work that is to share a trip to the device with the reads of before_launch(). The reader
+  /// holds one set of zone jobs at a time, and that is Redzones'.
   virtual void prepare_launch(CheckedLaunch& /*launch*/) {}
   /// The last moment at which the launch's memory is sure to be readable. The launch is not pending
   /// yet, so it is never blamed for a fault in the shim's reads.
   virtual void before_launch(CheckedLaunch& /*launch*/) {}
   virtual void launch_refused(CheckedLaunch& /*launch*/) {}
-  /// The driver has taken it. Jobs that the reader gets here are queued right behind it.
+  /// The driver has taken it. Jobs that the reader gets here are queued right behind it, if it is
+  /// waited for.
   virtual void launch_submitted(CheckedLaunch& /*launch*/) {}
   /// It was seen to end without an error.
   virtual void launch_finished(CheckedLaunch& /*launch*/) {}
@@ -143,10 +145,10 @@ class Check {
   /// The driver has taken it, and not into a capture.
   virtual void transfer_submitted(const CheckedCall<Transfer>& /*transfer*/) {}
 
-  /// For a free of the driver's. The shadow map still has the buffer.
+  /// For a free of the driver's. The shadow map still has the buffer, unless the free is a bad one.
   virtual void before_free(const CheckedCall<Free>& /*free*/) {}
-  /// A buffer or a piece of one has been freed. An allocator may be holding its mutex, so a check
-  /// must print nothing here.
+  /// The program has freed a buffer or a piece of one. An allocator may be holding its mutex, so a
+  /// check must print nothing here. It does not come for what ends with a module or a context.
   virtual void buffer_freed(const ShadowMap::Buffer& /*buffer*/, const ShadowMap::Free& /*how*/) {}
   /// These were still live, and have gone with their context.
   virtual void context_ended(std::span<const ShadowMap::Buffer> /*buffers*/) {}

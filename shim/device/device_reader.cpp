@@ -10,7 +10,7 @@ constexpr auto kLongestCopy = StagingBuffer::kLongestCopy;
 /// Each further attempt at a batch needs the free of another of its buffers.
 constexpr int kMostAttempts = 32;
 
-/// What a piece takes of the staging buffer at most.
+/// What a part takes of the staging buffer at most.
 constexpr uint64_t room_for(uint64_t size) { return size + 2 * StagingBuffer::kCell; }
 
 void inspect(DeviceReader::ZoneJob& job, std::string_view bytes) {
@@ -114,9 +114,9 @@ bool DeviceReader::read(std::span<Request> requests) {
     for (Request& one : requests) {
       for (size_t done = 0; done < one.to.size() && !one.is_left_out;) {
         const size_t size = std::min(StagingBuffer::kSize - room_for(0), one.to.size() - done);
-        Request piece{one.address + done, one.to.subspan(done, size)};
-        run({&piece, 1});
-        one.is_left_out = piece.is_left_out;
+        Request part{one.address + done, one.to.subspan(done, size)};
+        run({&part, 1});
+        one.is_left_out = part.is_left_out;
         done += size;
       }
     }
@@ -124,7 +124,7 @@ bool DeviceReader::read(std::span<Request> requests) {
   return std::ranges::none_of(requests, &Request::is_left_out);
 }
 
-/// Gives each piece that is read its place in the staging buffer, as far from a cell's start as on
+/// Gives each part that is read its place in the staging buffer, as far from a cell's start as on
 /// the device.
 template <class Visit>
 bool DeviceReader::for_each_place(std::span<const Request> requests, Visit visit) const {

@@ -1,11 +1,9 @@
 // The streams of one context on which some kind of work other than launches may be unfinished.
 #pragma once
 
+#include <atomic>
 #include <map>
 #include <mutex>
-#include <vector>
-
-#include <atomic>
 #include <optional>
 #include <vector>
 #include "shim/cuda/stream_key.hpp"

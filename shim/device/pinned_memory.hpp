@@ -1,7 +1,6 @@
 // Host memory that the device can write.
 #pragma once
 
-#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <memory>

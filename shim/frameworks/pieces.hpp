@@ -3,7 +3,8 @@
 //
 // This file is the one service for all allocators that cut the driver's buffers into pieces. An
 // allocator's hooks tell it of each piece, and it gives the piece its stacks, its redzone and its
-// place in the shadow map, and tells the checks of its free.
+// place in the shadow map, and tells the checks of its free. In the log, every piece is a
+// buffer of the kind kTensor.
 #pragma once
 
 #include "shim/checks/check.hpp"

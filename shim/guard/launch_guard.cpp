@@ -5,25 +5,23 @@
 //  1. Decide whether to wait. It does not in `async`, nor for a kernel that can end only after the
 //     call has returned, such as a collective (see WaitPolicy). If it waits, it takes the context's
 //     turnstile, so that an error has one possible cause.
-//  2. Wait for the stream's earlier work, so that an error of that work is not blamed on this
-//  launch.
+//  2. Wait for the stream's earlier launches, so that their error is not blamed on this one.
 //  3. Record the launch, and let the checks read device memory. A fault kills the context, so all
-//     that a report needs is taken now.
+//     that a report needs is taken now. This step also waits for the stream's earlier copies.
 //  4. Add the launch to its stream's queue. From here on, any thread that meets a sticky error
 //     counts it among the suspects.
 //
 // After the call, the launch ends in one of four states, and is counted exactly once:
 //  - Refused: the call failed, so no kernel ran. A sticky error here is that of earlier work,
-//  unless
-//    CUDA_LAUNCH_BLOCKING made the driver wait for this launch.
+//    unless CUDA_LAUNCH_BLOCKING made the driver wait for this launch.
 //  - Failed: the wait met a sticky error. It is reported, and this call returns it.
 //  - Finished: its progress mark was written, or its stream drained. It leaves the queue.
 //  - Left running: it was not waited for, or outlasted the wait. It stays in the queue, with a mark
 //    behind it, until the mark is written or the stream is seen to drain.
 //
 // Rules:
-//  - The waits before and after the call share one allowance of wait_ms, so no launch can hang
-//  here.
+//  - The waits for the stream, before and after the call, share one allowance of wait_ms. Every
+//    other wait has a limit of its own, so no launch can hang here.
 //  - The staging buffer is released before a finding is reported, and before the turnstile.
 //  - A captured launch does not run, and takes none of these steps.
 #include "shim/guard/launch_guard.hpp"
@@ -132,7 +130,6 @@ class LaunchWatch {
     }
     services_.checks.prepare_launch(checked_);
     services_.checks.before_launch(checked_);
-    checked_.report_fault_of_reader(services_.incidents);
   }
 
   /// The first reason why a launch that was waited for has not been checked in full, if any.

@@ -55,8 +55,8 @@ void MemoryGuard::allocated(const CallSite& site, const Allocation& allocation) 
     buffer.padding = *site.intervention->size - record.size;
     buffer.zone = std::make_shared<Zone>(record.end(), buffer.padding);
   }
-  services_.memory.quarantine.take(record.address,
-                                   buffer.padded_size());  // Any such was freed unseen.
+  // Whatever the quarantine has at these addresses was freed unseen.
+  services_.memory.quarantine.take(record.address, buffer.padded_size());
   services_.memory.buffers.add(buffer);
   if (buffer.owner) {
     const std::lock_guard lock(mutex_);

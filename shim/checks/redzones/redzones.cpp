@@ -40,7 +40,8 @@ void Redzones::prepare_zones(CheckedLaunch& launch, Notes& notes) {
 
 void Redzones::prepare_launch(CheckedLaunch& launch) {
   if (!options_.redzones) return;
-  if (!launch.pending.kernel->layout) ++memory_.zone_epoch;  // A graph may own freed blocks.
+  // A graph may own freed blocks.
+  if (!launch.pending.kernel->layout && !launch.context.dead) ++memory_.zone_epoch;
   if (!launch.may_read) return launch.miss(log::Gap::kUncheckedRedzone);
   Notes& notes = launch.keep<Notes>(memory_, launch);
   for (const Pointee& one : launch.pointees.all) {

@@ -18,7 +18,6 @@ class ZoneWatch {
   void watch(const ShadowMap::Ref& buffer) {
     add({buffer, buffer->zone.get(), true, true}, *buffer);
   }
-  bool is_empty() const { return jobs_.empty(); }
 
   /// Before the launch: has the new zones checked, or filled if they are bare. The redzone of a
   /// tensor or a pool's buffer may still be its predecessor's memory, so it is first written only

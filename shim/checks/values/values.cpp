@@ -230,6 +230,7 @@ void Values::take_values(CheckedLaunch& launch) {
   pending.values = values_of(*pending.kernel, pending.operation, launch.pointees.all,
                              launch.may_read ? &launch.reader : nullptr);
   if (pending.values) launch.miss(pending.values->gap);
+  launch.report_fault_of_reader(incidents_);
 }
 
 void Values::launch_finished(CheckedLaunch& launch) {

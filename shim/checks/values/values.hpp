@@ -11,10 +11,13 @@ namespace cudaguard {
 class Values final : public Check {
  public:
   explicit Values(const CheckTools& tools)
-      : options_(tools.options), recorder_(tools.recorder), memory_(tools.memory) {}
+      : options_(tools.options),
+        recorder_(tools.recorder),
+        memory_(tools.memory),
+        incidents_(tools.incidents) {}
 
   void before_launch(CheckedLaunch& launch) override {
-    if (options_.values) take_values(launch);
+    if (options_.values && !launch.context.dead) take_values(launch);
   }
   void launch_finished(CheckedLaunch& launch) override;
   void transfer_submitted(const CheckedCall<Transfer>& transfer) override;
@@ -42,6 +45,7 @@ class Values final : public Check {
   const Options& options_;
   Recorder& recorder_;
   Memory& memory_;
+  Incidents& incidents_;
 };
 
 }  // namespace cudaguard

@@ -1,5 +1,5 @@
-// This folder has all that the shim knows of PyTorch: its allocator, its autograd, its errors, and
-// the arguments of its kernels. It hooks PyTorch by rewriting the imports of its libraries.
+// This folder follows PyTorch: its allocator, its autograd, its errors, and the arguments of its
+// kernels. It hooks PyTorch by rewriting the imports of its libraries.
 #pragma once
 
 #include <set>

@@ -1,8 +1,7 @@
 #include "shim/frameworks/torch/private_pools.hpp"
 
-#include <map>
-
 #include <algorithm>
+#include <map>
 #include "shim/base/gate.hpp"
 #include "shim/base/import_patch.hpp"
 #include "shim/base/locks.hpp"

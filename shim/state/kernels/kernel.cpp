@@ -25,8 +25,8 @@ std::string Kernel::arguments_of(const Launch& launch) const {
     const auto [offset, size] = (*layout)[i];
     if (!launch.parameters[i]) return bytes.substr(0, offset);
     if (size == sizeof(void*)) {
-      std::memcpy(&bytes[offset], launch.parameters[i],
-                  sizeof(void*));  // A size that is known needs no call.
+      // A copy of a constant size needs no call.
+      std::memcpy(&bytes[offset], launch.parameters[i], sizeof(void*));
     } else {
       std::memcpy(&bytes[offset], launch.parameters[i], size);
     }

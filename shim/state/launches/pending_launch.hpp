@@ -4,7 +4,6 @@
 
 #include <cuda.h>
 
-#include <compare>
 #include <memory>
 
 #include "shim/state/kernels/code_table.hpp"

@@ -1,8 +1,5 @@
 #include "shim/state/recorder/recorder.hpp"
 
-#include <sys/syscall.h>
-#include <unistd.h>
-
 #include "shim/base/messages.hpp"
 #include "shim/base/thread_id.hpp"
 
