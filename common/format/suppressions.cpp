@@ -9,17 +9,14 @@
 #include <cerrno>
 #include <cstring>
 
+#include "common/format/kinds.hpp"
+
 namespace cudaguard {
 namespace {
 
 constexpr size_t kLargestFile = 1U << 20;
 constexpr size_t kMostErrors = 10;
 constexpr size_t kLongestQuote = 60;
-
-constexpr auto kKinds = std::to_array<std::string_view>(
-    {"out-of-bounds", "use-after-free", "host-pointer", "null-pointer", "wrong-device",
-     "misaligned-address", "device-assert", "invalid-free", "double-free", "leak", "hang",
-     "unexplained-fault", Suppression::kNoteKind, Suppression::kAnyKind});
 
 /// With a no-break space, a zero-width space and a byte-order mark, which come along when text is
 /// pasted or files are joined.
@@ -84,10 +81,15 @@ std::string quote(std::string_view text) {
          (text.size() > kLongestQuote ? "...'" : "'");
 }
 
+bool is_valid_kind(std::string_view name) {
+  return name == Suppression::kNoteKind || name == Suppression::kAnyKind ||
+         std::ranges::find(kKinds, name, &KindInfo::name) != kKinds.end();
+}
+
 std::string valid_kinds() {
-  std::string kinds;
-  for (const std::string_view kind : kKinds) kinds.append(kinds.empty() ? "" : ", ").append(kind);
-  return "; the kinds are " + kinds;
+  std::string text = "; the kinds are ";
+  for (const KindInfo& kind : kKinds) text.append(kind.name).append(", ");
+  return text.append(Suppression::kNoteKind).append(", ").append(Suppression::kAnyKind);
 }
 
 /// Returns what is wrong with the line, if anything.
@@ -99,8 +101,7 @@ std::string parse_rule(std::string_view line, Suppression& rule) {
     const bool is_capital = letter >= 'A' && letter <= 'Z';
     rule.kind += letter == '_' ? '-' : is_capital ? static_cast<char>(letter - 'A' + 'a') : letter;
   }
-  if (std::find(kKinds.begin(), kKinds.end(), rule.kind) == kKinds.end())
-    return "unknown kind " + quote(kind) + valid_kinds();
+  if (!is_valid_kind(rule.kind)) return "unknown kind " + quote(kind) + valid_kinds();
   rule.pattern = trimmed(line.substr(colon + 1));
   if (rule.pattern.find_first_not_of("^$") == std::string::npos)
     return quote(line) + " has no pattern; " + rule.kind + ":* hides all of that kind";

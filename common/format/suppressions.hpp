@@ -13,7 +13,7 @@ struct Suppression {
   static constexpr std::string_view kAnyKind = "*";
   static constexpr std::string_view kNoteKind = "note";
 
-  std::string kind;
+  std::string kind;  ///< A name from kinds.hpp, or one of the two above.
   std::string pattern;
   uint32_t line = 0;
 

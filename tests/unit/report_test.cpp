@@ -119,13 +119,13 @@ class DeviceErrorTest : public testing::Test {
 
 TEST_F(DeviceErrorTest, AFreeAfterTheLaunchIsNotBlamed) {
   add_buffer(1, 11);
-  EXPECT_EQ(finding().kind, "unexplained-fault");
+  EXPECT_EQ(finding().kind, Kind::kUnexplainedFault);
 }
 
 TEST_F(DeviceErrorTest, AnAllocationAfterTheLaunchDoesNotExcuseIt) {
   add_buffer(1, 5);
   add_buffer(12, 0);
-  EXPECT_EQ(finding().kind, "use-after-free");
+  EXPECT_EQ(finding().kind, Kind::kUseAfterFree);
 }
 
 TEST_F(DeviceErrorTest, AFaultOfTheHardwareBlamesNoArgument) {
@@ -137,9 +137,9 @@ TEST_F(DeviceErrorTest, AFaultOfTheHardwareBlamesNoArgument) {
 
 TEST_F(DeviceErrorTest, AHostPointerIsBlamedOnlyWhereItIsIllegal) {
   incident.host_ranges = {{{kAddress, kAddress + 4096}, "[heap]"}};
-  EXPECT_EQ(finding().kind, "host-pointer");
+  EXPECT_EQ(finding().kind, Kind::kHostPointer);
   process.devices[0].reads_pageable_memory = true;
-  EXPECT_EQ(finding().kind, "unexplained-fault");
+  EXPECT_EQ(finding().kind, Kind::kUnexplainedFault);
 }
 
 TEST_F(DeviceErrorTest, WithNothingInFlightNoLaunchIsNamed) {

@@ -18,7 +18,7 @@ int64_t offset_in(const Buffer& buffer, uint64_t address) {
   return static_cast<int64_t>(address - buffer.address);
 }
 
-void conclude(Finding& finding, std::string_view kind, std::string summary, std::string advice) {
+void conclude(Finding& finding, Kind kind, std::string summary, std::string advice) {
   finding.kind = kind;
   finding.certainty = Certainty::kObserved;
   finding.summary = std::move(summary);
@@ -37,7 +37,7 @@ void explain_overrun(const Evidence& evidence, const BufferRecord& buffer,
   const std::string start = extent.address > buffer.address
                                 ? fmt::format(" from offset {}", extent.address - buffer.address)
                                 : "";
-  conclude(finding, "out-of-bounds",
+  conclude(finding, Kind::kOutOfBounds,
            fmt::format("{}{}, which ends {} past a buffer of {}", action, start,
                        counted(extent.span() - (buffer.end() - extent.address), "byte"),
                        describe(*finding.buffer)),
@@ -62,7 +62,7 @@ void explain_stray(const Evidence& evidence, const std::string& action, Finding&
     return;
   }
   if (before < past) std::reverse(finding.suspects.begin(), finding.suspects.end());
-  finding.kind = "out-of-bounds";
+  finding.kind = Kind::kOutOfBounds;
   finding.buffer = finding.suspects[0];
   finding.access->offset = offset_in(*finding.buffer, address);
   finding.summary = fmt::format(
@@ -123,18 +123,18 @@ void diagnose_transfer(const Evidence& evidence, Finding& finding) {
   if (overrun) {
     explain_overrun(evidence, *overrun, action, finding);
   } else if (start.target == Target::kNull) {
-    conclude(finding, "null-pointer", action + " through a null pointer",
+    conclude(finding, Kind::kNullPointer, action + " through a null pointer",
              "check that the allocation happened and succeeded.");
   } else if (start.target == Target::kHost && !runs_into_buffer) {
     finding.buffer = start.buffer;
-    conclude(finding, "host-pointer",
+    conclude(finding, Kind::kHostPointer,
              fmt::format("{} of what should be device memory, but is {}", action,
                          describe(*start.buffer)),
              "check the order of the pointers and the direction of the copy.");
   } else if (start.target == Target::kFreed) {
     finding.buffer = start.buffer;
     finding.access->offset = offset_in(*start.buffer, extent.address);
-    conclude(finding, "use-after-free",
+    conclude(finding, Kind::kUseAfterFree,
              fmt::format("{} of a buffer of {} that was {}", action, describe(*start.buffer),
                          released_by(*start.buffer)),
              "keep the buffer until its last use, or renew the pointer.");
@@ -156,12 +156,11 @@ void diagnose_free(const Evidence& evidence, Finding& finding) {
   evidence.classify(pointer, at);
   const BufferRecord* live = evidence.live_at(address, at);
   const BufferRecord* freed = evidence.freed_at(address, at);
-  constexpr std::string_view kInvalid = "invalid-free";
   const std::string use_original = "free exactly the pointer that the allocation returned.";
 
   if (freed && freed->address == address && !(live && live->address == address)) {
     finding.buffer = evidence.describe(*freed, at);
-    conclude(finding, "double-free",
+    conclude(finding, Kind::kDoubleFree,
              fmt::format("the buffer of {} was already {}", describe(*finding.buffer),
                          released_by(*finding.buffer)),
              "give the buffer one owner, and clear the pointer when it is freed.");
@@ -171,26 +170,26 @@ void diagnose_free(const Evidence& evidence, Finding& finding) {
     }
   } else if (live && live->address == address) {
     finding.buffer = pointer.buffer;
-    conclude(finding, kInvalid,
+    conclude(finding, Kind::kInvalidFree,
              fmt::format("{} cannot free this buffer of {}", finding.operation->name,
                          describe(*finding.buffer)),
              std::string(right_way_to_free(live->kind)));
   } else if (pointer.target == Target::kHost) {
     finding.buffer = pointer.buffer;
     conclude(
-        finding, kInvalid,
+        finding, Kind::kInvalidFree,
         fmt::format("the pointer is to {}, which CUDA did not allocate", describe(*pointer.buffer)),
         "release it as it was allocated, with free or delete.");
   } else if (pointer.buffer) {
     finding.buffer = pointer.buffer;
     conclude(
-        finding, kInvalid,
+        finding, Kind::kInvalidFree,
         fmt::format("the pointer is {} into a {}buffer of {}",
                     counted(address - pointer.buffer->address, "byte"),
                     pointer.target == Target::kFreed ? "freed " : "", describe(*pointer.buffer)),
         use_original);
   } else {
-    conclude(finding, kInvalid,
+    conclude(finding, Kind::kInvalidFree,
              fmt::format("{:#x} is not a pointer that an allocation returned", address),
              use_original);
   }

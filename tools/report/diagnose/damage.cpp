@@ -98,7 +98,7 @@ void explain_redzone(const Evidence& evidence, const BufferRecord& owner, Eviden
   const bool blames_next =
       in_doubt && !has_only_owner && (has_only_next || damage.first != owner.end());
 
-  finding.kind = "out-of-bounds";
+  finding.kind = Kind::kOutOfBounds;
   finding.buffer = describe_for(evidence, finding, blames_next ? *next : owner, at);
   const auto offset = static_cast<int64_t>(damage.first - finding.buffer->address);
   finding.access->offset = offset;
@@ -177,7 +177,7 @@ bool diagnose_damage(const Evidence& evidence, Finding& finding) {
   if (owner->freed == 0) {
     explain_redzone(evidence, *owner, at, finding);
   } else {
-    finding.kind = "use-after-free";
+    finding.kind = Kind::kUseAfterFree;
     finding.buffer = evidence.describe(*owner, at);
     finding.access->offset = static_cast<int64_t>(damage.first - owner->address);
     finding.summary = fmt::format("it writes to a freed buffer of {}, at offset {}",
@@ -214,7 +214,7 @@ bool repeats_other_damage(const Incident& incident, const Finding& finding) {
 bool diagnose_leak(const Evidence& evidence, Finding& finding) {
   if (evidence.incident.buffers.empty()) return false;
   const log::IncidentRecord& leak = finding.incident;
-  finding.kind = "leak";
+  finding.kind = Kind::kLeak;
   finding.certainty = Certainty::kObserved;
   finding.buffer = evidence.describe(evidence.incident.buffers[0], {});
   finding.summary =

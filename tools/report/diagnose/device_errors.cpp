@@ -137,7 +137,7 @@ void explain_by_arguments(const Evidence& evidence, Finding& finding) {
 }
 
 void explain_assertion(const Evidence& evidence, Finding& finding) {
-  finding.kind = "device-assert";
+  finding.kind = Kind::kDeviceAssert;
   for (const AssertionLine& line : evidence.incident.assertions) {
     if (const auto assertion = parse_assertion(line)) finding.assertions.push_back(*assertion);
   }
@@ -213,7 +213,8 @@ void explain_fault_by_replay(const Evidence& evidence, Finding& finding) {
     finding = std::move(other);
     return adopt_violation(evidence, next, finding);
   }
-  const bool has_nothing_better = finding.kind == "unexplained-fault" && replay.findings.violation;
+  const bool has_nothing_better =
+      finding.kind == Kind::kUnexplainedFault && replay.findings.violation;
   if (replay.findings.met_goal || has_nothing_better) adopt_violation(evidence, replay, finding);
 }
 
@@ -245,7 +246,7 @@ std::string how_to_single_out(const Evidence& evidence, const Finding& finding) 
 void add_next_steps(const Evidence& evidence, Finding& finding) {
   finding.next_step += " Restart the process: its CUDA context is dead.";
   if (!finding.operation) return;
-  const bool is_unexplained = finding.kind == "unexplained-fault";
+  const bool is_unexplained = finding.kind == Kind::kUnexplainedFault;
   if (finding.replay && finding.replay->status == "out-of-time") {
     finding.next_step += " cudaguard-report replays for longer, and takes --replay-seconds.";
   }
@@ -270,7 +271,7 @@ void diagnose_device_error(const Evidence& evidence, Finding& finding) {
   finding.noticed_by = evidence.symbol(finding.incident.noticed_by).name;
   finding.noticed_at = evidence.stack(finding.incident.noticed_at);
   if (code == kAssertion) explain_assertion(evidence, finding);
-  if (code == kMisalignedAddress) finding.kind = "misaligned-address";
+  if (code == kMisalignedAddress) finding.kind = Kind::kMisalignedAddress;
 
   choose_launch(evidence, finding);
   const bool during_snapshot = (finding.incident.flags & log::kDuringSnapshot) != 0;

@@ -83,7 +83,7 @@ void explain_stray(const FaultAddress& fault, const std::vector<Buffer>& near, F
   const bool is_sure =
       distance(nearest, fault.address) <= kDevicePage &&
       (near.size() == 1 || distance(*near[1].record, fault.address) > 2 * kDevicePage);
-  finding.kind = "out-of-bounds";
+  finding.kind = Kind::kOutOfBounds;
   finding.certainty = is_sure ? Certainty::kObserved : Certainty::kSuspected;
   finding.buffer = near[0];
   finding.suspects = is_sure ? std::vector<Buffer>() : near;
@@ -104,7 +104,7 @@ bool explain_by_address(const Evidence& evidence, Finding& finding) {
   }
   if (!fault) return false;
   const bool doubtful = is_doubtful(*fault, evidence, launch);
-  if (doubtful && finding.kind != "unexplained-fault") return false;
+  if (doubtful && finding.kind != Kind::kUnexplainedFault) return false;
   finding.fault_address = fault->address;
   const Pointer there = classify_page(evidence, launch, fault->address);
   const std::vector<Buffer> near = arguments_near(launch, fault->address);

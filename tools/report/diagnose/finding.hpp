@@ -3,6 +3,7 @@
 
 #include <variant>
 
+#include "common/format/kinds.hpp"
 #include "tools/report/read/record_reader.hpp"
 #include "tools/report/symbolize/elf_file.hpp"
 
@@ -172,7 +173,7 @@ enum class Certainty { kObserved, kReplayed, kSuspected };
 struct Finding {
   const ProcessLog* process = nullptr;
   log::IncidentRecord incident{};
-  std::string_view kind = "unexplained-fault";
+  Kind kind = Kind::kUnexplainedFault;
   Certainty certainty = Certainty::kSuspected;
   std::string summary;
   std::string next_step;

@@ -117,7 +117,7 @@ void explain_overrun(const Evidence& evidence, const replay::Replay& replay, Fin
   access.offset = offset;
   access.reach = reach_of(violation, replay.footprint, size);
   if (finding.buffer) finding.victims = victims_of(evidence, finding, replay.footprint);
-  finding.kind = "out-of-bounds";
+  finding.kind = Kind::kOutOfBounds;
   finding.summary = in_words(access, size, what_is_overrun(violation, finding)) +
                     in_words(finding.victims, access.writes);
   finding.next_step = "check the index and its bounds check against the size that was allocated.";

@@ -23,12 +23,12 @@ Verdict judge_pointer(const Pointer& pointer, int32_t device) {
        (pointer.buffer->record && pointer.buffer->record->kind == log::BufferKind::kTensor));
   switch (pointer.target) {
     case Target::kFreed:
-      return {"use-after-free",
+      return {Kind::kUseAfterFree,
               fmt::format("points into a freed {} of {}", is_tensor ? "tensor" : "buffer",
                           describe(*pointer.buffer)),
               "keep the buffer until its last use, or renew the pointer."};
     case Target::kOtherDevice:
-      return {"wrong-device",
+      return {Kind::kWrongDevice,
               fmt::format("points into {}, to which {} has no access", describe(*pointer.buffer),
                           device_label(device)),
               is_tensor ? "keep a launch's tensors on one device, and make that the current one: "
@@ -38,28 +38,28 @@ Verdict judge_pointer(const Pointer& pointer, int32_t device) {
                   : "launch on the buffer's device, copy the buffer over, or enable peer access."};
     case Target::kHost:
       return {
-          "host-pointer",
+          Kind::kHostPointer,
           fmt::format("points to {}, which this device cannot reach", describe(*pointer.buffer)),
           is_tensor ? "move the tensor with .to(device), or create it with device=."
                     : "copy the data to the device, or allocate it as managed or pinned memory."};
     case Target::kNull:
       return {
-          "null-pointer",
+          Kind::kNullPointer,
           pointer.address != 0 ? fmt::format("is a null pointer plus {}", pointer.address)
                                : "is a null pointer",
           "check that its allocation happened and succeeded, and skip the launch for empty input."};
     case Target::kEndOfLive:
       return {
-          "out-of-bounds", "points just past the end of " + named(*pointer.buffer),
+          Kind::kOutOfBounds, "points just past the end of " + named(*pointer.buffer),
           "check the offset that was added to the pointer against the size that was allocated."};
     case Target::kLive:
-      return {"misaligned-address",
+      return {Kind::kMisalignedAddress,
               fmt::format("points {} into its buffer, so it is aligned to only {}",
                           counted(pointer.address - pointer.buffer->address, "byte"),
                           counted(alignment_of(pointer.address), "byte")),
               "align the pointer to the size of the kernel's accesses, or use narrower ones."};
     default:
-      return {"unexplained-fault",
+      return {Kind::kUnexplainedFault,
               fmt::format("is {:#x}, which lies in no known buffer", pointer.address),
               "check that the pointer is initialised, and the offset that was added to it."};
   }

@@ -8,7 +8,7 @@ namespace cudaguard::report {
 inline constexpr uint64_t kWidestAccess = 16;
 
 struct Verdict {
-  std::string_view kind;
+  Kind kind;
   std::string what;  ///< "points into a freed buffer of ..."
   std::string advice;
 };

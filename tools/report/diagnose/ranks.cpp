@@ -57,7 +57,7 @@ Fate judge_peer(Report& report, const ProcessLog& peer, uint32_t first) {
   for (Finding& finding : report.findings) {
     if (finding.process != &peer) continue;
     const bool follows =
-        finding.kind == "hang" ||
+        finding.kind == Kind::kHang ||
         (finding.error && (!finding.operation || is_collective(*finding.operation)));
     if (follows) {
       finding.victim_of = first;
@@ -100,7 +100,9 @@ void blame_early_end(Report& report, Process& process) {
   const ProcessLog& log = *process.log;
   const uint64_t end_ns = log.header.alive_ns;
   if (!log.rank || process.fate != Fate::kUntold || ended_well(log) || end_ns == 0) return;
-  const auto hangs = [&](const Finding& one) { return one.process == &log && one.kind == "hang"; };
+  const auto hangs = [&](const Finding& one) {
+    return one.process == &log && one.kind == Kind::kHang;
+  };
   const std::vector<Process*> peers = peers_of(report, log, end_ns);
   const auto outlived_it = [&](const Process* peer) {
     return ended_well(*peer->log) || peer->log->header.alive_ns > end_ns + kSlack;
@@ -125,7 +127,7 @@ void judge_ranks(Report& report) {
                                   ? fmt::format(" in launch {}", finding.operation->record.index)
                                   : "";
     blame(report, *process, peers_of(report, *finding.process, finding.incident.time_ns),
-          std::string(finding.kind) + where);
+          std::string(name_of(finding.kind)) + where);
   }
   for (Process& process : report.processes) blame_early_end(report, process);
   // A victim may well have given up before the cause came to light.

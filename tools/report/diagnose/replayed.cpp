@@ -145,7 +145,7 @@ void doubt_if_end_pointer(const Evidence& evidence, const replay::Replay& replay
 }
 
 void explain_misalignment(const Violation& violation, Finding& finding) {
-  finding.kind = "misaligned-address";
+  finding.kind = Kind::kMisalignedAddress;
   finding.access->offset = static_cast<int64_t>(
       violation.address - (finding.buffer ? finding.buffer->address : violation.start));
   finding.summary = fmt::format("{} at an address that is not a multiple of {}", action(violation),
@@ -261,7 +261,7 @@ void adopt_violation(const Evidence& evidence, const replay::Replay& replay, Fin
                           violation.kind != Violation::kOutOfBounds &&
                           holds_the_pointer(finding, violation);
   // An index is not to blame for the null pointer that it is added to.
-  if (!is_pointer && finding.kind == "null-pointer") finding.value.reset();
+  if (!is_pointer && finding.kind == Kind::kNullPointer) finding.value.reset();
   if (is_pointer) {
     finding.value->noun = "loaded from";
   } else if (finding.value) {

@@ -72,7 +72,7 @@ std::vector<Running> still_running(const Evidence& evidence) {
 bool diagnose_hang(const Evidence& evidence, Finding& finding) {
   const Incident& incident = evidence.incident;
   if (incident.subjects.empty()) return false;
-  finding.kind = "hang";
+  finding.kind = Kind::kHang;
   finding.certainty = Certainty::kObserved;
   for (const log::Operation& subject : incident.subjects)
     finding.candidates.push_back(evidence.describe_with_arguments(subject));

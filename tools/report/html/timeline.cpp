@@ -63,9 +63,10 @@ void add_finding(Events& events, const Finding& finding, size_t number, bool wit
     if (event.finding == 0) event = {event.operation, state, remark, number};
   };
   for (const Operation& candidate : finding.candidates)
-    accuse(candidate, "candidate", fmt::format("perhaps {}", finding.kind));
+    accuse(candidate, "candidate", fmt::format("perhaps {}", name_of(finding.kind)));
   if (finding.operation)
-    accuse(*finding.operation, finding.victim_of ? "running" : "guilty", std::string(finding.kind));
+    accuse(*finding.operation, finding.victim_of ? "running" : "guilty",
+           std::string(name_of(finding.kind)));
 }
 
 /// A finding's own mark has precedence.

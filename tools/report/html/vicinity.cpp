@@ -30,7 +30,7 @@ Mark mark_of_transfer(const Finding& finding, const Buffer& subject) {
   Mark mark = mark_at(span_of(extent.address, std::max<uint64_t>(extent.span(), 1), subject),
                       fmt::format("{} of {}", type_word(finding.operation->record.type),
                                   counted(finding.access->size, "byte")));
-  if (finding.kind != "out-of-bounds") return mark;
+  if (finding.kind != Kind::kOutOfBounds) return mark;
   mark.bad.start =
       std::clamp<Offset>(*finding.access->offset, mark.whole.start, mark.whole.end - 1);
   if (mark.bad.start < 0) mark.bad.end = std::min<Offset>(mark.bad.end, 0);
@@ -164,13 +164,12 @@ class Surveyor {
 std::vector<Vicinity> vicinities_of(const Finding& finding, Symbolizer& symbolizer) {
   const Surveyor surveyor(finding, symbolizer);
   std::vector<Vicinity> all;
+  const KindInfo& kind = info(finding.kind);
   // Beside a bad value, or with nothing else to go by, the buffer is named but not accused.
-  const bool is_accused = finding.access || (!finding.value && finding.kind != "unexplained-fault");
+  const bool is_accused = finding.access || (!finding.value && kind.names_cause);
   if (finding.buffer && finding.buffer->record && is_accused)
     all.push_back(surveyor.survey(*finding.buffer, mark_of(finding, *finding.buffer)));
-  // An index into a null or freed pointer is not to blame.
-  const bool blames_value = finding.kind == "device-assert" || finding.kind == "out-of-bounds";
-  if (finding.value && finding.value->buffer.record && blames_value) {
+  if (finding.value && finding.value->buffer.record && kind.blames_value) {
     all.push_back(surveyor.survey(finding.value->buffer, mark_of(*finding.value)));
     all.back().holds_value = true;
   }

@@ -39,7 +39,7 @@ std::string cause_key(const Finding& finding) {
   const std::string& summary = finding.summary;
   const std::optional<Culprit> culprit = finding.access ? finding.access->culprit : std::nullopt;
   return fmt::format(
-      "{}|{}|{}|{}|{}", finding.kind,
+      "{}|{}|{}|{}|{}", name_of(finding.kind),
       summary.starts_with(kArgument) ? summary.substr(0, summary.find(' ', kArgument.size())) : "",
       finding.buffer ? key_of(finding.buffer->allocated_at) : "",
       finding.value ? finding.value->noun : "", culprit ? culprit->line : 0);
@@ -91,7 +91,7 @@ std::vector<SameFindings> fold_findings(const Report& report) {
     const bool was_not_replayed = finding.replay && finding.replay->status == "out-of-time";
     auto group = std::ranges::find_if(groups, [&](const Group& one) {
       return !one.processes.contains(finding.process) &&
-             (one.cause == cause || (was_not_replayed && finding.kind == "unexplained-fault"));
+             (one.cause == cause || (was_not_replayed && finding.kind == Kind::kUnexplainedFault));
     });
     if (group == groups.end()) {
       group = groups.insert(group, {folded.size(), cause});

@@ -238,7 +238,7 @@ Json finding_json(const Finding& finding) {
       finding.command.empty() ? "" : " To check this launch alone: " + finding.command;
   const Json noticed = {{"name", finding.noticed_by}, {"stack", stack_json(finding.noticed_at)}};
   return {
-      {"kind", finding.kind},
+      {"kind", name_of(finding.kind)},
       {"certainty", kCertainties.at(static_cast<size_t>(finding.certainty))},
       {"summary", finding.summary},
       {"next_step", finding.next_step + command},

@@ -95,7 +95,7 @@ class TextWriter : RowWriter {
     if (finding.operation) operation(*finding.operation, !says_all);
     if (finding.access && finding.access->culprit) culprit(*finding.access, *finding.process);
     if (finding.value) value(*finding.value);
-    const bool by_elimination = finding.kind == "unexplained-fault";
+    const bool by_elimination = !info(finding.kind).names_cause;
     if (finding.buffer && finding.value && !finding.access) {
       if (finding.buffer->tensor || verbose_) buffer("indexing", *finding.buffer, 1);
     } else if (finding.buffer) {
@@ -144,7 +144,8 @@ class TextWriter : RowWriter {
   }
 
   void verdict(const Finding& finding, bool name_process, size_t others) {
-    std::string title = fmt::format("cudaguard: {}", finding.kind);
+    const KindInfo& kind = info(finding.kind);
+    std::string title = fmt::format("cudaguard: {}", kind.name);
     if (finding.candidates.size() == 1) {
       title += ", perhaps in " + headline(*finding.operation, verbose_);
     } else if (!finding.candidates.empty()) {
@@ -155,7 +156,7 @@ class TextWriter : RowWriter {
     } else if (finding.operation) {
       title += " in " + headline(*finding.operation, verbose_);
     }
-    if (finding.incident.count > 1 && finding.kind != "leak")
+    if (finding.incident.count > 1 && kind.counts_times)
       title += ", " + counted(finding.incident.count, "time");
     const std::string who =
         process_label(*finding.process) + (others == 0 ? "" : fmt::format(" and {} more", others));
@@ -166,9 +167,8 @@ class TextWriter : RowWriter {
       title += fmt::format(" ({})", who);
     }
     page_.line(title, Tone::kAlarm);
-    const bool accuses = finding.certainty == Certainty::kSuspected &&
-                         finding.kind != "unexplained-fault" &&
-                         (finding.buffer || finding.value || finding.kind == "null-pointer");
+    const bool accuses = finding.certainty == Certainty::kSuspected && kind.names_cause &&
+                         (finding.buffer || finding.value || kind.accuses_without_buffer);
     page_.paragraph((accuses ? "suspected: " : "") + finding.summary, Tone::kStrong);
   }
 

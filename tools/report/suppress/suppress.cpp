@@ -29,7 +29,7 @@ std::string dead_context_note(const Finding& finding, const Suppressed& rule) {
                                 : ", perhaps in " + headline(*finding.operation, false);
   return fmt::format(
       "suppressed by {2} ({3}:{4}): {0}{1}. Its error {5} has killed the CUDA context all the same",
-      finding.kind, place, rule.rule, rule.file, rule.line, finding.error->code);
+      name_of(finding.kind), place, rule.rule, rule.file, rule.line, finding.error->code);
 }
 
 }  // namespace
@@ -76,7 +76,7 @@ std::vector<std::string> Suppressor::apply(Report& report) {
   std::vector<std::string> warnings;
   std::erase_if(report.findings, [&](const Finding& finding) {
     const uint32_t pid = finding.process->header.pid;
-    Suppressed* tally = tally_for(finding, finding.kind, pid);
+    Suppressed* tally = tally_for(finding, name_of(finding.kind), pid);
     if (!tally) return false;
     tally->hits += std::max<uint64_t>(finding.incident.count, 1);
     if (finding.error) {
