@@ -18,10 +18,14 @@ bool is_same_defect(const Finding& a, const Finding& b) {
          a.operation->record.stack == b.operation->record.stack;
 }
 
-uint64_t& tally_for(Coverage& coverage, std::string_view status) {
-  if (status == "found" || status == "nothing") return coverage.whole;
-  if (status == "out-of-time") return coverage.out_of_time;
-  return status == "no-code" ? coverage.without_code : coverage.in_part;
+uint64_t& tally_for(Coverage& coverage, ReplayStatus::Result result) {
+  switch (result) {
+    case ReplayStatus::kFound:
+    case ReplayStatus::kNothing: return coverage.whole;
+    case ReplayStatus::kOutOfTime: return coverage.out_of_time;
+    case ReplayStatus::kNoCode: return coverage.without_code;
+    default: return coverage.in_part;
+  }
 }
 
 }  // namespace
@@ -44,7 +48,7 @@ Coverage audit(const ProcessLog& log, Symbolizer& symbolizer, replay::Replayer& 
                     .operation = Operation{incident.subjects[0].record}};
     finding.test = incident.test;
     const replay::Replay replay = replay_launch(evidence, finding, {replay::Goal::kAny}, share);
-    tally_for(coverage, finding.replay ? finding.replay->status : "no-code") +=
+    tally_for(coverage, finding.replay ? finding.replay->result : ReplayStatus::kNoCode) +=
         incident.record.count;
     if (!replay.findings.met_goal) continue;
     finding.operation = evidence.describe_with_arguments(incident.subjects[0]);

@@ -247,7 +247,7 @@ void add_next_steps(const Evidence& evidence, Finding& finding) {
   finding.next_step += " Restart the process: its CUDA context is dead.";
   if (!finding.operation) return;
   const bool is_unexplained = finding.kind == Kind::kUnexplainedFault;
-  if (finding.replay && finding.replay->status == "out-of-time") {
+  if (finding.replay && finding.replay->result == ReplayStatus::kOutOfTime) {
     finding.next_step += " cudaguard-report replays for longer, and takes --replay-seconds.";
   }
   const int code = finding.incident.error;

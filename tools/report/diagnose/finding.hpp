@@ -132,6 +132,8 @@ struct Assertion {
 /// The element that broke an assertion, or made an address bad.
 struct Value {
   std::string_view noun;  ///< "labels"
+  /// It is the bad pointer itself, and not an index that was added to one.
+  bool is_pointer = false;
   Buffer buffer;
   uint64_t element = 0;
   std::optional<std::vector<uint64_t>> subscripts;  ///< In the buffer's tensor.
@@ -147,10 +149,15 @@ struct Value {
   std::optional<Operation> written_by;
   bool writer_is_certain = false;
   bool never_written = false;  ///< As far as was seen.
+
+  /// The heading of its buffer's row in a report.
+  std::string_view label() const { return is_pointer ? "loaded from" : noun; }
 };
 
 struct ReplayStatus {
-  std::string_view status;
+  enum Result { kFound, kNothing, kUnknownData, kUnsupported, kOutOfTime, kNoCode };
+
+  Result result = kNoCode;
   std::string reason;  ///< Why it found nothing.
 };
 

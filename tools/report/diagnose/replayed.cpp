@@ -16,20 +16,21 @@ using replay::Violation;
 
 ReplayStatus status_of(const replay::Replay& replay) {
   const replay::Findings& found = replay.findings;
-  if (found.met_goal) return {"found"};
+  if (found.met_goal) return {ReplayStatus::kFound};
   if (found.gaps.out_of_time) {
-    return {"out-of-time",
+    return {ReplayStatus::kOutOfTime,
             replay.scene
                 ? fmt::format("it ran out of time after {} of {}", grouped(found.blocks_run),
                               counted(replay.scene->launch.grid.count(), "block"))
                 : "no time was left for it"};
   }
   if (!found.gaps.obstacle.empty())
-    return {"unsupported", "it cannot follow the kernel: " + found.gaps.obstacle};
-  if (!replay.scene) return {"no-code", "the kernel's PTX is not to be had"};
+    return {ReplayStatus::kUnsupported, "it cannot follow the kernel: " + found.gaps.obstacle};
+  if (!replay.scene) return {ReplayStatus::kNoCode, "the kernel's PTX is not to be had"};
   if (found.gaps.unknown_data)
-    return {"unknown-data", "some addresses or branches depend on data that it does not have"};
-  return {"nothing", "the kernel's PTX does no such thing on this data"};
+    return {ReplayStatus::kUnknownData,
+            "some addresses or branches depend on data that it does not have"};
+  return {ReplayStatus::kNothing, "the kernel's PTX does no such thing on this data"};
 }
 
 struct Labelled {
@@ -263,7 +264,7 @@ void adopt_violation(const Evidence& evidence, const replay::Replay& replay, Fin
   // An index is not to blame for the null pointer that it is added to.
   if (!is_pointer && finding.kind == Kind::kNullPointer) finding.value.reset();
   if (is_pointer) {
-    finding.value->noun = "loaded from";
+    finding.value->is_pointer = true;
   } else if (finding.value) {
     finding.summary += ". The address depends on a loaded value: " + statement(*finding.value);
   }

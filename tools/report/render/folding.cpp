@@ -42,7 +42,7 @@ std::string cause_key(const Finding& finding) {
       "{}|{}|{}|{}|{}", name_of(finding.kind),
       summary.starts_with(kArgument) ? summary.substr(0, summary.find(' ', kArgument.size())) : "",
       finding.buffer ? key_of(finding.buffer->allocated_at) : "",
-      finding.value ? finding.value->noun : "", culprit ? culprit->line : 0);
+      finding.value ? finding.value->label() : "", culprit ? culprit->line : 0);
 }
 
 /// Without its numbers, decimal or hexadecimal.
@@ -88,7 +88,8 @@ std::vector<SameFindings> fold_findings(const Report& report) {
     std::vector<Group>& groups = by_place[place_key(finding)];
     const std::string cause = cause_key(finding);
     // All ranks share the time for replays, and the last ones may get none.
-    const bool was_not_replayed = finding.replay && finding.replay->status == "out-of-time";
+    const bool was_not_replayed =
+        finding.replay && finding.replay->result == ReplayStatus::kOutOfTime;
     auto group = std::ranges::find_if(groups, [&](const Group& one) {
       return !one.processes.contains(finding.process) &&
              (one.cause == cause || (was_not_replayed && finding.kind == Kind::kUnexplainedFault));

@@ -184,7 +184,9 @@ Json access_json(const Access& access) {
 }
 
 Json replay_json(const ReplayStatus& replay) {
-  return {{"status", replay.status}, {"reason", text(replay.reason)}};
+  constexpr std::array kResults = {"found",       "nothing",     "unknown-data",
+                                   "unsupported", "out-of-time", "no-code"};
+  return {{"status", kResults[replay.result]}, {"reason", text(replay.reason)}};
 }
 
 Json change_json(const Change& change) {

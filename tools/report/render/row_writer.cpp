@@ -89,7 +89,7 @@ void RowWriter::operation(const Operation& operation, bool with_arguments) {
 }
 
 void RowWriter::value(const Value& value) {
-  buffer(value.noun, value.buffer, limits_.frames);
+  buffer(value.label(), value.buffer, limits_.frames);
   if (value.never_written) page_.row("written by", "nothing that was seen");
   if (!value.written_by) return;
   Operation writer = *value.written_by;
