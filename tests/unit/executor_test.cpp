@@ -99,12 +99,38 @@ TEST_F(ExecutorTest, AnUnknownModifierIsNeverIgnored) {
   EXPECT_THAT(std::string(outcome.instruction->text), HasSubstr("add.strange.u32"));
 }
 
+TEST_F(ExecutorTest, AnInstructionHasItsOpcodesRoleUnlessAModifierChangesIt) {
+  const std::initializer_list<std::pair<const char*, Role>> cases = {
+      {"ld.global.u32 %r0, [%out]", Role::kLoad},
+      {"red.global.add.u32 [%out], 1", Role::kAtomic},
+      {"add.u32 %r0, 1, 2", Role::kAdd},
+      {"add.cc.u32 %r0, 1, 2", Role::kCarryOut},
+      {"addc.cc.u32 %r0, 1, 2", Role::kCarryIn},
+      {"div.rn.f32 %r0, 1.0, 3.0", Role::kCompute},
+      {"div.full.f32 %r0, 1.0, 3.0", Role::kUnpredictable},
+      {"mov.u32 %r0, %clock", Role::kUnpredictable},
+      {"cp.async.ca.shared.global [%r0], [%out], 4", Role::kAsyncCopy},
+      {"cp.async.wait_all", Role::kNoEffect},
+      {"cp.async.mbarrier.arrive.shared.b64 [%r0]", Role::kMemoryBarrier},
+      {"bar.sync 0", Role::kBlockBarrier},
+      {"bar.arrive 1, 64", Role::kBarrierArrival},
+      {"bar.warp.sync 1", Role::kWarpBarrier},
+      {"ret", Role::kExit},
+      {"ld.strange.u32 %r0, [%out]", Role::kUnsupported},
+  };
+  for (const auto& [instruction, wanted] : cases) {
+    run_body("exit;" + std::string(instruction) + ";");
+    // The last instruction is the return that ends every function.
+    EXPECT_EQ(kernel->entry->code.rbegin()[1].role, wanted) << instruction;
+  }
+}
+
 /// Holds each store against a buffer that is smaller than the mapping, and leaves out lane 1's.
 class BoundsChecker : public Observer {
  public:
   Verdict on_instruction(Warp& warp, const Instruction& in, Mask /*path*/, Mask lanes) override {
     thread_instructions += std::popcount(lanes);
-    if (!in.text.starts_with("st")) return {};
+    if (in.role != Role::kStore) return {};
     for_each_lane(lanes, [&](int lane) {
       if (warp.address(in, lane) >= kBase + 160) warp.fail(Status::kStopped, lane);
     });

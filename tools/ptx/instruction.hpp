@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "tools/ptx/role.hpp"
 #include "tools/ptx/types.hpp"
 
 namespace cudaguard::ptx {
@@ -92,7 +93,7 @@ struct Instruction {
   bool guarded = false;
   uint8_t destination_count = 0;
   uint8_t operand_count = 0;
-  uint8_t mark = 0;   ///< For an observer's own use.
+  Role role = Role::kUnsupported;
   uint32_t mode = 0;  ///< The opcode's own.
   Operand guard;
   /// Destinations first. An address is the first source, plus `offset`.
@@ -105,6 +106,10 @@ struct Instruction {
   bool flushes = false;  ///< Subnormal numbers count as zero.
   bool saturates = false;
   bool polls = false;  ///< A loop around it may be waiting for another thread.
+  /// A load's `.nc`: the compiler has proved that the kernel does not write there.
+  bool is_invariant = false;
+  /// It says `.param`. A call's parameters lie in local memory, so `space` need not show that.
+  bool names_parameter = false;
   /// What `run` wraps, or what finishes the instruction once the lanes that it waits for are there.
   Handler inner = nullptr;
   const CallInfo* call = nullptr;

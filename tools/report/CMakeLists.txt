@@ -10,7 +10,6 @@ add_library(cudaguard_replay STATIC
   replay/knowledge.cpp
   replay/origins.cpp
   replay/registers.cpp
-  replay/roles.cpp
   replay/scene.cpp
   replay/search.cpp)
 target_link_libraries(cudaguard_replay PUBLIC cudaguard_ptx Threads::Threads)

@@ -7,12 +7,12 @@
 namespace cudaguard::ptx {
 namespace {
 
-using Table = std::unordered_map<std::string_view, void (*)(Decoder&)>;
+using Table = std::unordered_map<std::string_view, Opcode>;
 
 const Table& make_table(std::initializer_list<std::span<const Opcode>> families) {
   auto* table = new Table;  // Kernels may still be decoded while the process exits.
   for (const std::span<const Opcode> family : families) {
-    for (const Opcode& opcode : family) table->emplace(opcode.name, opcode.decode);
+    for (const Opcode& opcode : family) table->emplace(opcode.name, opcode);
   }
   return *table;
 }
@@ -27,7 +27,8 @@ void dispatch(Decoder& decoder) {
   const Table& table = as_float ? for_floats : general;
   const auto found = table.find(decoder.name());
   if (found == table.end()) decoder.unsupported();
-  found->second(decoder);
+  decoder.out.role = found->second.role;
+  found->second.decode(decoder);
   decoder.finish();
 }
 
@@ -91,6 +92,7 @@ void Decoder::take_space() {
   for (const std::string_view modifier : modifiers_) {
     if (const std::optional<Space> space = space_named(modifier)) {
       out.space = *space;
+      out.names_parameter = *space == Space::kParameter;
       take(modifier);
       return;
     }
@@ -189,7 +191,7 @@ Instruction decode_statement(FunctionBuilder& builder, const Statement& statemen
   } catch (const Error& error) {
     const auto& problem = builder.function().problems.emplace_back(
         std::make_unique<std::string>(std::string(statement.opcode) + ": " + error.what()));
-    instruction = {.run = stop_as_unsupported, .text = *problem};
+    instruction = {.run = stop_as_unsupported, .role = Role::kUnsupported, .text = *problem};
   }
   if (statement.guard) {
     instruction.guarded = true;

@@ -28,7 +28,7 @@ class Decoder {
   void ignore(std::initializer_list<std::string_view> modifiers);
   /// The first type that is left. The first one taken becomes `out.type`.
   Type take_type();
-  /// Sets `out.space`.
+  /// Sets `out.space` and `out.names_parameter`.
   void take_space();
   /// Sets `out.rounding`, `out.flushes` and `out.saturates`.
   void take_float_modes();
@@ -61,8 +61,14 @@ class Decoder {
   size_t next_term_ = 0;
 };
 
+/// A row of a table in ../ops. The constructor lets no row leave its role out: a replay would take
+/// such a load for arithmetic, and not check it.
 struct Opcode {
+  constexpr Opcode(std::string_view mnemonic, Role usual_role, void (*decoder)(Decoder&))
+      : name(mnemonic), role(usual_role), decode(decoder) {}
+
   std::string_view name;
+  Role role;  ///< `decode` finds it in `Decoder::out`, and may refine it.
   void (*decode)(Decoder&);
 };
 

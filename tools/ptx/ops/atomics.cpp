@@ -95,7 +95,10 @@ void atomic(Decoder& d) {
                   []<class T>(T) -> Handler { return run_atomic<std::make_unsigned_t<T>>; });
 }
 
-constexpr auto kOpcodes = std::to_array<Opcode>({{"atom", atomic}, {"red", atomic}});
+constexpr auto kOpcodes = std::to_array<Opcode>({
+    {"atom", Role::kAtomic, atomic},
+    {"red", Role::kAtomic, atomic},
+});
 
 }  // namespace
 

@@ -156,24 +156,18 @@ void run_free(Warp& warp, const Instruction& in, Mask lanes) {
   warp.proceed(lanes);
 }
 
-struct Builtin {
-  std::string_view name;
-  size_t arguments;
-  Handler run;
-};
-
 constexpr auto kBuiltins = std::to_array<Builtin>({
-    {"vprintf", 2, run_printf},
-    {"__assertfail", 5, run_assert},
-    {"malloc", 1, run_malloc},
-    {"free", 1, run_free},
+    {"vprintf", 2, Role::kService, run_printf},
+    {"__assertfail", 5, Role::kAssertion, run_assert},
+    {"malloc", 1, Role::kService, run_malloc},
+    {"free", 1, Role::kService, run_free},
 });
 
 }  // namespace
 
-Handler find_builtin(std::string_view name, const CallInfo& call) {
+const Builtin& find_builtin(std::string_view name, const CallInfo& call) {
   for (const Builtin& builtin : kBuiltins) {
-    if (builtin.name == name && builtin.arguments == call.arguments.size()) return builtin.run;
+    if (builtin.name == name && builtin.arguments == call.arguments.size()) return builtin;
   }
   throw Error("the function " + std::string(name) + " is not implemented");
 }

@@ -5,7 +5,14 @@
 
 namespace cudaguard::ptx {
 
-/// The handler for this call. Throws Error for any other function.
-Handler find_builtin(std::string_view name, const CallInfo& call);
+struct Builtin {
+  std::string_view name;
+  size_t arguments;
+  Role role;
+  Handler run;
+};
+
+/// The one that this call means. Throws Error for any other function.
+const Builtin& find_builtin(std::string_view name, const CallInfo& call);
 
 }  // namespace cudaguard::ptx

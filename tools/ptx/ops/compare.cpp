@@ -149,10 +149,10 @@ void select_by_sign(Decoder& d) {
 }
 
 constexpr auto kOpcodes = std::to_array<Opcode>({
-    {"setp", comparison},
-    {"set", comparison},
-    {"selp", select_by_predicate},
-    {"slct", select_by_sign},
+    {"setp", Role::kCompute, comparison},
+    {"set", Role::kCompute, comparison},
+    {"selp", Role::kSelect, select_by_predicate},
+    {"slct", Role::kCompute, select_by_sign},
 });
 
 }  // namespace

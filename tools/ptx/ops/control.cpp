@@ -77,7 +77,9 @@ void call(Decoder& d) {
     linker.require_all_functions();
     d.out.run = run_call_through_pointer;
   } else if (callee->body == 0) {
-    d.out.run = find_builtin(callee->name, info);
+    const Builtin& builtin = find_builtin(callee->name, info);
+    d.out.role = builtin.role;
+    d.out.run = builtin.run;
   } else if (!callee->is_kernel) {
     info.callee = &linker.require(*callee);
     d.out.run = [](Warp& warp, const Instruction& in, Mask lanes) {
@@ -87,6 +89,7 @@ void call(Decoder& d) {
 }
 
 void end_thread(Decoder& d) {
+  d.out.role = Role::kExit;
   d.out.flow = Flow::kControl;
   d.out.run = [](Warp& warp, const Instruction& /*in*/, Mask lanes) { warp.exit(lanes); };
 }
@@ -120,15 +123,15 @@ void dependency_control(Decoder& d) {
 }
 
 constexpr auto kOpcodes = std::to_array<Opcode>({
-    {"bra", branch},
-    {"brx", indexed_branch},
-    {"call", call},
-    {"ret", end_function},
-    {"exit", end_thread},
-    {"trap", trap},
-    {"brkpt", trap},
-    {"nanosleep", sleep},
-    {"griddepcontrol", dependency_control},
+    {"bra", Role::kBranch, branch},
+    {"brx", Role::kIndexedBranch, indexed_branch},
+    {"call", Role::kCall, call},
+    {"ret", Role::kReturn, end_function},
+    {"exit", Role::kExit, end_thread},
+    {"trap", Role::kTrap, trap},
+    {"brkpt", Role::kTrap, trap},
+    {"nanosleep", Role::kNoEffect, sleep},
+    {"griddepcontrol", Role::kNoEffect, dependency_control},
 });
 
 }  // namespace

@@ -114,7 +114,9 @@ void convert(Decoder& d) {
   }
 }
 
-constexpr auto kOpcodes = std::to_array<Opcode>({{"cvt", convert}});
+constexpr auto kOpcodes = std::to_array<Opcode>({
+    {"cvt", Role::kCompute, convert},
+});
 
 }  // namespace
 

@@ -44,7 +44,7 @@ template <size_t Arity, class Operation, class SmallOperation = Operation>
 void arithmetic(Decoder& d) {
   const Type type = d.take_type();
   d.take_float_modes();
-  d.ignore({"approx", "full"});
+  if (d.take_one_of({"approx", "full"})) d.out.role = Role::kUnpredictable;
   if (d.take("NaN")) d.out.mode |= kKeepsNan;
   if (type.is_small_float() && d.take("relu")) d.out.mode |= kRelu;
   d.add_destination(d.next());
@@ -121,26 +121,26 @@ void test(Decoder& d) {
 }
 
 constexpr auto kOpcodes = std::to_array<Opcode>({
-    {"add", arithmetic<2, decltype(kAdd)>},
-    {"sub", arithmetic<2, decltype(kSubtract)>},
-    {"mul", arithmetic<2, decltype(kMultiply)>},
-    {"div", arithmetic<2, decltype(kDivide)>},
-    {"fma", arithmetic<3, decltype(kFused), decltype(kSmallFused)>},
-    {"mad", arithmetic<3, decltype(kFused), decltype(kSmallFused)>},
-    {"abs", arithmetic<1, decltype(kAbsolute)>},
-    {"neg", arithmetic<1, decltype(kNegate)>},
-    {"min", arithmetic<2, decltype(kMinimum)>},
-    {"max", arithmetic<2, decltype(kMaximum)>},
-    {"rcp", arithmetic<1, decltype(kReciprocal)>},
-    {"sqrt", arithmetic<1, decltype(kRoot)>},
-    {"rsqrt", arithmetic<1, decltype(kReciprocalRoot)>},
-    {"sin", arithmetic<1, decltype(kSine)>},
-    {"cos", arithmetic<1, decltype(kCosine)>},
-    {"lg2", arithmetic<1, decltype(kLogarithm)>},
-    {"ex2", arithmetic<1, decltype(kPower)>},
-    {"tanh", arithmetic<1, decltype(kTanh)>},
-    {"copysign", arithmetic<2, decltype(kCopySign)>},
-    {"testp", test},
+    {"add", Role::kAdd, arithmetic<2, decltype(kAdd)>},
+    {"sub", Role::kSubtract, arithmetic<2, decltype(kSubtract)>},
+    {"mul", Role::kCompute, arithmetic<2, decltype(kMultiply)>},
+    {"div", Role::kCompute, arithmetic<2, decltype(kDivide)>},
+    {"fma", Role::kCompute, arithmetic<3, decltype(kFused), decltype(kSmallFused)>},
+    {"mad", Role::kMultiplyAdd, arithmetic<3, decltype(kFused), decltype(kSmallFused)>},
+    {"abs", Role::kCompute, arithmetic<1, decltype(kAbsolute)>},
+    {"neg", Role::kCompute, arithmetic<1, decltype(kNegate)>},
+    {"min", Role::kCompute, arithmetic<2, decltype(kMinimum)>},
+    {"max", Role::kCompute, arithmetic<2, decltype(kMaximum)>},
+    {"rcp", Role::kCompute, arithmetic<1, decltype(kReciprocal)>},
+    {"sqrt", Role::kCompute, arithmetic<1, decltype(kRoot)>},
+    {"rsqrt", Role::kCompute, arithmetic<1, decltype(kReciprocalRoot)>},
+    {"sin", Role::kCompute, arithmetic<1, decltype(kSine)>},
+    {"cos", Role::kCompute, arithmetic<1, decltype(kCosine)>},
+    {"lg2", Role::kCompute, arithmetic<1, decltype(kLogarithm)>},
+    {"ex2", Role::kCompute, arithmetic<1, decltype(kPower)>},
+    {"tanh", Role::kCompute, arithmetic<1, decltype(kTanh)>},
+    {"copysign", Role::kCompute, arithmetic<2, decltype(kCopySign)>},
+    {"testp", Role::kCompute, test},
 });
 
 }  // namespace

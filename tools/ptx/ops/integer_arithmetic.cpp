@@ -56,6 +56,7 @@ bool decode_carry(Decoder& d, uint32_t mode) {
   if (d.name().ends_with('c')) mode |= kCarryIn;
   if (d.take("cc")) mode |= kCarryOut;
   if ((mode & (kCarryIn | kCarryOut)) == 0) return false;
+  if ((mode & kCarryIn) == 0) d.out.role = Role::kCarryOut;
   d.out.mode = mode;
   d.out.run = run_with_carry;
   return true;
@@ -178,24 +179,24 @@ void dot_product(Decoder& d) {
 }
 
 constexpr auto kOpcodes = std::to_array<Opcode>({
-    {"add", add},
-    {"addc", add},
-    {"sub", subtract},
-    {"subc", subtract},
-    {"mul", multiply},
-    {"mad", multiply},
-    {"madc", multiply},
-    {"mul24", multiply_24},
-    {"mad24", multiply_24},
-    {"div", divide},
-    {"rem", divide},
-    {"min", extreme},
-    {"max", extreme},
-    {"neg", negate},
-    {"abs", absolute},
-    {"sad", sum_of_difference},
-    {"dp4a", dot_product},
-    {"dp2a", dot_product},
+    {"add", Role::kAdd, add},
+    {"addc", Role::kCarryIn, add},
+    {"sub", Role::kSubtract, subtract},
+    {"subc", Role::kCarryIn, subtract},
+    {"mul", Role::kCompute, multiply},
+    {"mad", Role::kMultiplyAdd, multiply},
+    {"madc", Role::kCarryIn, multiply},
+    {"mul24", Role::kCompute, multiply_24},
+    {"mad24", Role::kCompute, multiply_24},
+    {"div", Role::kCompute, divide},
+    {"rem", Role::kCompute, divide},
+    {"min", Role::kCompute, extreme},
+    {"max", Role::kCompute, extreme},
+    {"neg", Role::kCompute, negate},
+    {"abs", Role::kCompute, absolute},
+    {"sad", Role::kCompute, sum_of_difference},
+    {"dp4a", Role::kCompute, dot_product},
+    {"dp2a", Role::kCompute, dot_product},
 });
 
 }  // namespace

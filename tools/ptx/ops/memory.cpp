@@ -105,6 +105,7 @@ void copy_async(Decoder& d) {
   if (d.take("mbarrier")) return decode_arrival_after_copies(d);
   if (d.take_one_of({"commit_group", "wait_group", "wait_all"})) {
     while (d.terms_left() > 0) d.next();
+    d.out.role = Role::kNoEffect;
     d.out.run = do_nothing;
     return;
   }
@@ -149,27 +150,27 @@ void create_policy(Decoder& d) {
 }
 
 constexpr auto kOpcodes = std::to_array<Opcode>({
-    {"ld", decode_load},
-    {"ldu", decode_load},
-    {"st", decode_store},
-    {"cp", copy_async},
-    {"membar", fence},
-    {"fence", fence},
-    {"createpolicy", create_policy},
-    {"prefetch", prefetch},
-    {"prefetchu", prefetch},
+    {"ld", Role::kLoad, decode_load},
+    {"ldu", Role::kLoad, decode_load},
+    {"st", Role::kStore, decode_store},
+    {"cp", Role::kAsyncCopy, copy_async},
+    {"membar", Role::kNoEffect, fence},
+    {"fence", Role::kNoEffect, fence},
+    {"createpolicy", Role::kNoEffect, create_policy},
+    {"prefetch", Role::kNoEffect, prefetch},
+    {"prefetchu", Role::kNoEffect, prefetch},
 });
 
 }  // namespace
 
 bool take_memory_modifiers(Decoder& decoder) {
   decoder.take_space();
+  decoder.out.is_invariant = decoder.take("nc");
   decoder.ignore({"weak",
                   "cta",
                   "cluster",
                   "gpu",
                   "sys",
-                  "nc",
                   "ca",
                   "cs",
                   "lu",

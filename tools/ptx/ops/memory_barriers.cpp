@@ -78,7 +78,9 @@ void barrier(Decoder& d) {
   d.out.run = run_barrier;
 }
 
-constexpr auto kOpcodes = std::to_array<Opcode>({{"mbarrier", barrier}});
+constexpr auto kOpcodes = std::to_array<Opcode>({
+    {"mbarrier", Role::kMemoryBarrier, barrier},
+});
 
 }  // namespace
 
@@ -87,6 +89,7 @@ void decode_arrival_after_copies(Decoder& d) {
   if (!d.take("arrive")) d.unsupported();
   take_memory_modifiers(d);
   d.take_type();
+  d.out.role = Role::kMemoryBarrier;
   d.out.mode = kArrive;
   d.address(d.next());
   d.add_source(d.builder.linker().constant(1));

@@ -46,6 +46,7 @@ void move(Decoder& d) {
   if (destinations == 0) d.unsupported();
   if (source.name.starts_with("%clock") || source.name.starts_with("%globaltimer")) {
     d.out.mode = d.next().name.ends_with("_hi") ? 32 : 0;
+    d.out.role = Role::kUnpredictable;
     d.out.run = run_clock;
     d.out.polls = true;
   } else if (type == kPred) {
@@ -92,8 +93,11 @@ void is_in_space(Decoder& d) {
   };
 }
 
-constexpr auto kOpcodes =
-    std::to_array<Opcode>({{"mov", move}, {"cvta", convert_address}, {"isspacep", is_in_space}});
+constexpr auto kOpcodes = std::to_array<Opcode>({
+    {"mov", Role::kMove, move},
+    {"cvta", Role::kMove, convert_address},
+    {"isspacep", Role::kCompute, is_in_space},
+});
 
 }  // namespace
 

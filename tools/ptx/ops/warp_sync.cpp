@@ -167,11 +167,15 @@ void finish_barrier(Warp& warp, const Instruction& in, Mask lanes) {
 }
 
 void barrier(Decoder& d) {
-  if (d.take("warp")) return meet(d, nullptr);
+  if (d.take("warp")) {
+    d.out.role = Role::kWarpBarrier;
+    return meet(d, nullptr);
+  }
   d.ignore({"cta", "aligned"});
   const bool reduces = d.take("red");
   d.out.mode = reduces ? kCount + d.require_one_of({"popc", "and", "or"})
                        : d.require_one_of({"sync", "arrive"});
+  if (d.out.mode == kArrive) d.out.role = Role::kBarrierArrival;
   if (reduces) {
     d.take_type();
     d.add_destination(d.next());
@@ -186,13 +190,13 @@ void barrier(Decoder& d) {
 }
 
 constexpr auto kOpcodes = std::to_array<Opcode>({
-    {"shfl", shuffle},
-    {"vote", vote},
-    {"match", match},
-    {"redux", reduction},
-    {"activemask", active_mask},
-    {"bar", barrier},
-    {"barrier", barrier},
+    {"shfl", Role::kExchange, shuffle},
+    {"vote", Role::kExchange, vote},
+    {"match", Role::kExchange, match},
+    {"redux", Role::kExchange, reduction},
+    {"activemask", Role::kExchange, active_mask},
+    {"bar", Role::kBlockBarrier, barrier},
+    {"barrier", Role::kBlockBarrier, barrier},
 });
 
 }  // namespace

@@ -51,7 +51,7 @@ bool Checker::keep_running(bool waiting) {
 ptx::Observer::Verdict Checker::on_instruction(ptx::Warp& warp, const ptx::Instruction& in,
                                                Mask path, Mask lanes) {
   Registers& registers = state(warp).registers;
-  const Role role = role_of(in);
+  const Role role = in.role;
   if (in.guarded) {
     if (const Mask unsure = registers.unknown(warp, in.guard) & path)
       return detour(warp, in, unsure);
@@ -71,7 +71,7 @@ ptx::Observer::Verdict Checker::on_instruction(ptx::Warp& warp, const ptx::Instr
 
 ptx::Observer::Verdict Checker::control(ptx::Warp& warp, const ptx::Instruction& in, Mask lanes) {
   Registers& registers = state(warp).registers;
-  switch (role_of(in)) {
+  switch (in.role) {
     case Role::kIndexedBranch: {
       const Mask unsure = registers.unknown(warp, in.source(0)) & lanes;
       return unsure != 0 ? detour(warp, in, unsure) : Verdict{};
@@ -85,8 +85,9 @@ ptx::Observer::Verdict Checker::control(ptx::Warp& warp, const ptx::Instruction&
         });
       }
       return {.skipped = lanes};
-    case Role::kBarrier: registers.follow(warp, in, lanes); return {};
+    case Role::kBlockBarrier: registers.follow(warp, in, lanes); return {};
     case Role::kAssertion: assertion(warp, in, lanes); return lose(warp, lanes);
+    case Role::kMemoryBarrier:
     case Role::kUnsupported:
       gaps.add({.obstacle = "it has the instruction " + std::string(in.text)});
       [[fallthrough]];
@@ -97,7 +98,7 @@ ptx::Observer::Verdict Checker::control(ptx::Warp& warp, const ptx::Instruction&
 
 ptx::Observer::Verdict Checker::detour(ptx::Warp& warp, const ptx::Instruction& in, Mask lanes) {
   const Detour& way = detours_.around(in);
-  if (role_of(in) >= Role::kLoad) gaps.unknown_data = true;
+  if (in.role >= Role::kLoad) gaps.unknown_data = true;
   if (!way.end) return lose(warp, lanes);
   WarpState& own = state(warp);
   for (const uint32_t row : way.rows) own.registers.set(warp, row, lanes, lanes);

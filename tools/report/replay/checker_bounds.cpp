@@ -81,7 +81,7 @@ std::optional<Violation> Checker::judge_local(const ptx::Warp& warp, const ptx::
     return fits(touch.address - frame.base, touch.size, variables.offset + variables.size);
   };
   const bool passes_argument =
-      in.text.find(".param") != std::string_view::npos &&
+      in.names_parameter &&
       fits(touch.address, touch.size, current.base + current.function->local_size);
   if (holds_it(current) || passes_argument) return std::nullopt;
   // It is laid at the nearest variables in front of it.

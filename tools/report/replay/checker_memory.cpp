@@ -10,8 +10,8 @@ using ptx::for_each_lane;
 using ptx::Space;
 
 size_t elements_of(const ptx::Instruction& in) {
-  if (role_of(in) == Role::kLoad) return in.destination_count;
-  return role_of(in) == Role::kStore ? in.operand_count - 1 : 1;
+  if (in.role == Role::kLoad) return in.destination_count;
+  return in.role == Role::kStore ? in.operand_count - 1 : 1;
 }
 
 std::pair<Space, uint64_t> resolve(Space space, uint64_t address) {
@@ -74,7 +74,7 @@ void Checker::load_argument(ptx::Warp& warp, const ptx::Instruction& in, Mask la
 }
 
 ptx::Observer::Verdict Checker::access(ptx::Warp& warp, const ptx::Instruction& in, Mask lanes) {
-  const Role role = role_of(in);
+  const Role role = in.role;
   const ptx::Operand& pointer = in.source(0);
   if (role == Role::kAsyncCopy) return copy_async(warp, in, lanes);
   if (role == Role::kLoad && in.space == Space::kParameter &&
@@ -154,13 +154,12 @@ void Checker::touch_global(ptx::Warp& warp, const ptx::Instruction& in, const To
     if (touch.writes) {
       // Other blocks take part in an atomic, in an order that is not known.
       const ptx::Operand& source = in.source(1 + i);
-      const bool is_known = role_of(in) == Role::kStore &&
+      const bool is_known = in.role == Role::kStore &&
                             (state(warp).registers.unknown(warp, source) >> touch.lane & 1) == 0;
       global_.store(*object, address, width,
                     is_known ? std::optional(warp.read(source)[touch.lane]) : std::nullopt);
     } else if (!in.polls) {
-      const std::optional<uint64_t> value =
-          global_.load(*object, address, width, in.text.find(".nc") != std::string_view::npos);
+      const std::optional<uint64_t> value = global_.load(*object, address, width, in.is_invariant);
       warp.write(in.operands[i])[touch.lane] = widened(in, value.value_or(0));
       const bool is_original = origins_ && global_.is_original(address);
       loaded(warp, in.operands[i], touch.lane, value,
@@ -181,7 +180,7 @@ void Checker::touch_on_chip(ptx::Warp& warp, const ptx::Instruction& in, const T
     Origins::Source none;
     Origins::Source& source =
         origins_ ? origins_->in_memory(warp, touch.space, address, touch.lane) : none;
-    if (role_of(in) == Role::kStore) {
+    if (in.role == Role::kStore) {
       known.set(address, width, is_known(in.source(1 + i)));
       if (origins_) source = origins_->of(warp, in.source(1 + i), touch.lane);
       continue;
@@ -190,7 +189,7 @@ void Checker::touch_on_chip(ptx::Warp& warp, const ptx::Instruction& in, const T
         touch.space == Space::kParameter
             ? address + width <= scene_.launch.arguments.size()
             : known.has(address, width) && !(touch.space == Space::kShared && shared_is_spoilt_);
-    if (role_of(in) == Role::kAtomic) {
+    if (in.role == Role::kAtomic) {
       // The lanes after this one see what it leaves.
       known.set(address, width,
                 has_value && is_known(in.source(1)) && is_known(in.operands[in.operand_count - 1]));

@@ -18,7 +18,7 @@ constexpr uint32_t kNowhere = ~0U;
 std::vector<uint32_t> successors(Code code, uint32_t at) {
   const ptx::Instruction& in = code[at];
   std::vector<uint32_t> next;
-  switch (role_of(in)) {
+  switch (in.role) {
     case Role::kBranch: next = {static_cast<uint32_t>(at + in.offset)}; break;
     case Role::kIndexedBranch:
       next.resize(in.mode);
@@ -87,7 +87,7 @@ std::vector<uint32_t> post_dominators(Code code) {
 /// False if its effects are not known.
 bool add_effects(const ptx::Instruction& in, Detour& detour) {
   for (size_t i = 0; i < in.destination_count; ++i) detour.rows.push_back(in.operands[i].row);
-  const Role role = role_of(in);
+  const Role role = in.role;
   const bool stores = role == Role::kStore || role == Role::kAtomic || role == Role::kAsyncCopy;
   const auto may_write = [&](Space space) {
     return role == Role::kCall || (stores && (in.space == space || in.space == Space::kGeneric));
@@ -96,7 +96,7 @@ bool add_effects(const ptx::Instruction& in, Detour& detour) {
   detour.writes_global = detour.writes_global || may_write(Space::kGlobal) || in.polls;
   detour.writes_shared = detour.writes_shared || may_write(Space::kShared);
   detour.writes_local = detour.writes_local || may_write(Space::kLocal);
-  return role != Role::kUnsupported;
+  return role != Role::kUnsupported && role != Role::kMemoryBarrier;
 }
 
 }  // namespace

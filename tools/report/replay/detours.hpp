@@ -4,9 +4,11 @@
 
 #include <unordered_map>
 
-#include "tools/report/replay/roles.hpp"
+#include "tools/ptx/kernel.hpp"
 
 namespace cudaguard::replay {
+
+using ptx::Role;
 
 struct Detour {
   /// Null if the ways never meet, or what lies between cannot be told.

@@ -85,10 +85,7 @@ const ptx::Kernel* DeviceCode::kernel_of(const report::ProcessLog& process,
       !has_layout(*entry, *symbol->second.parameters))
     return nullptr;
   std::unique_ptr<ptx::Kernel>& kernel = kernels_[entry];
-  if (!kernel) {
-    kernel = ptx::decode_kernel(*module, *entry, place_variables(*module));
-    assign_roles(*kernel);
-  }
+  if (!kernel) kernel = ptx::decode_kernel(*module, *entry, place_variables(*module));
   return kernel.get();
 }
 

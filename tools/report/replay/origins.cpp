@@ -1,9 +1,9 @@
 #include "tools/report/replay/origins.hpp"
 
-#include "tools/report/replay/roles.hpp"
-
 namespace cudaguard::replay {
 namespace {
+
+using ptx::Role;
 
 constexpr Origins::Source kSeveral{.address = 1};
 
@@ -24,7 +24,7 @@ Origins::Source Origins::combine(const ptx::Warp& warp, const ptx::Instruction& 
   const auto holds = [&](size_t index) {
     return (warp.predicate(in.source(index)) >> lane & 1) != 0;
   };
-  const Role role = role_of(in);
+  const Role role = in.role;
   if (role == Role::kExchange) return kSeveral;
   if (role == Role::kSelect) {
     const Source chosen = of(warp, in.source(holds(2) ? 0 : 1), lane);

@@ -34,7 +34,7 @@ std::optional<Tags> Registers::derive(const ptx::Warp& warp, const ptx::Instruct
   if (in.destination_count != 1 || in.operands[0].bits != 64) return std::nullopt;
   if (&source(0) == &kNoTags && &source(1) == &kNoTags && &source(2) == &kNoTags)
     return std::nullopt;
-  switch (role_of(in)) {
+  switch (in.role) {
     case Role::kMove: return source(0);
     case Role::kAdd:
     case Role::kOr: return each_lane(source(0), source(1), sum);
@@ -57,24 +57,22 @@ std::optional<Tags> Registers::derive(const ptx::Warp& warp, const ptx::Instruct
 
 void Registers::follow_closely(const ptx::Warp& warp, const ptx::Instruction& in, Mask lanes,
                                Mask from_unknown) {
-  switch (role_of(in)) {
+  switch (in.role) {
     case Role::kSelect: {
       const Mask first = warp.predicate(in.source(2));
       from_unknown = unknown(warp, in.source(2)) | (unknown(warp, in.source(0)) & first) |
                      (unknown(warp, in.source(1)) & ~first);
       break;
     }
-    case Role::kWithCarry:
-      if (in.text.find("c.") == 3) from_unknown |= carry;  // addc, subc, madc
-      carry = (carry & ~lanes) | (from_unknown & lanes);
-      break;
+    case Role::kCarryIn: from_unknown |= carry; [[fallthrough]];
+    case Role::kCarryOut: carry = (carry & ~lanes) | (from_unknown & lanes); break;
     case Role::kExchange:
       // Lanes that come later, or never, have a say too.
       from_unknown =
           (from_unknown & lanes) != 0 || lanes != warp.alive() || has_lost_lanes ? lanes : 0;
       break;
     case Role::kUnpredictable:
-    case Role::kBarrier: from_unknown = lanes; break;
+    case Role::kBlockBarrier: from_unknown = lanes; break;
     default: break;
   }
   const std::optional<Tags> derived = derive(warp, in);

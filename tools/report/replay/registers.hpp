@@ -2,11 +2,11 @@
 #pragma once
 
 #include "tools/ptx/run/warp.hpp"
-#include "tools/report/replay/roles.hpp"
 
 namespace cudaguard::replay {
 
 using ptx::Mask;
+using ptx::Role;
 
 /// Which pointer a value was derived from. Zero for a mere number.
 using Tag = uint8_t;
@@ -59,8 +59,7 @@ class Registers {
       from_unknown |= unknown(warp, in.operands[i]);
       any_tags = any_tags || tags(warp, in.operands[i]);
     }
-    if (any_tags || role_of(in) >= Role::kSelect)
-      return follow_closely(warp, in, lanes, from_unknown);
+    if (any_tags || !is_lanewise(in.role)) return follow_closely(warp, in, lanes, from_unknown);
     for (size_t i = 0; i < in.destination_count; ++i)
       set(warp, in.operands[i].row, lanes, from_unknown);
   }
