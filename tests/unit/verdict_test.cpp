@@ -8,8 +8,8 @@
 #include "tools/report/diagnose/diagnose.hpp"
 #include "tools/report/render/folding.hpp"
 #include "tools/report/render/page.hpp"
-#include "tools/report/replay/cubin_lines.hpp"
 #include "tools/report/replay/footprint.hpp"
+#include "tools/report/replay/ptx/cubin_lines.hpp"
 #include "tools/report/symbolize/names.hpp"
 
 namespace cudaguard::report {

@@ -5,17 +5,17 @@ add_library(cudaguard_replay STATIC
   replay/checker.cpp
   replay/checker_bounds.cpp
   replay/checker_memory.cpp
-  replay/detours.cpp
+  replay/ptx/detours.cpp
   replay/footprint.cpp
-  replay/knowledge.cpp
-  replay/origins.cpp
-  replay/registers.cpp
+  replay/engine/knowledge.cpp
+  replay/ptx/origins.cpp
+  replay/ptx/registers.cpp
   replay/scene.cpp
   replay/search.cpp)
 target_link_libraries(cudaguard_replay PUBLIC cudaguard_ptx Threads::Threads)
 target_compile_options(cudaguard_replay PRIVATE $<$<CONFIG:Release>:-O3>)
 
-file(GLOB report_sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*.cpp)
+file(GLOB report_sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*.cpp replay/*/*.cpp)
 get_target_property(replay_sources cudaguard_replay SOURCES)
 list(REMOVE_ITEM report_sources ${replay_sources})
 add_library(cudaguard_report_core STATIC ${report_sources})

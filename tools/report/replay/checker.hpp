@@ -4,11 +4,11 @@
 
 #include <chrono>
 
-#include "tools/report/replay/detours.hpp"
+#include "tools/report/replay/engine/knowledge.hpp"
 #include "tools/report/replay/footprint.hpp"
-#include "tools/report/replay/knowledge.hpp"
-#include "tools/report/replay/origins.hpp"
-#include "tools/report/replay/registers.hpp"
+#include "tools/report/replay/ptx/detours.hpp"
+#include "tools/report/replay/ptx/origins.hpp"
+#include "tools/report/replay/ptx/registers.hpp"
 
 namespace cudaguard::replay {
 

@@ -1,7 +1,7 @@
 // Runs a recorded launch again on the CPU, from its arguments, the shadow map and the snapshots.
 #pragma once
 
-#include "tools/report/replay/device_code.hpp"
+#include "tools/report/replay/ptx/device_code.hpp"
 #include "tools/report/replay/search.hpp"
 
 namespace cudaguard::replay {

@@ -1,4 +1,4 @@
-#include "tools/report/replay/cubin_lines.hpp"
+#include "tools/report/replay/ptx/cubin_lines.hpp"
 
 #include <elfutils/libdw.h>
 #include <fmt/format.h>

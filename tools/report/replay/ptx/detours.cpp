@@ -1,4 +1,4 @@
-#include "tools/report/replay/detours.hpp"
+#include "tools/report/replay/ptx/detours.hpp"
 
 #include <algorithm>
 #include <numeric>

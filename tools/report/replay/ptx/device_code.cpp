@@ -1,8 +1,8 @@
-#include "tools/report/replay/device_code.hpp"
+#include "tools/report/replay/ptx/device_code.hpp"
 
 #include "tools/ptx/image.hpp"
 #include "tools/ptx/image_bytes.hpp"
-#include "tools/report/replay/cubin_lines.hpp"
+#include "tools/report/replay/ptx/cubin_lines.hpp"
 
 namespace cudaguard::replay {
 namespace {

@@ -1,4 +1,4 @@
-#include "tools/report/replay/knowledge.hpp"
+#include "tools/report/replay/engine/knowledge.hpp"
 
 #include <algorithm>
 

@@ -1,4 +1,4 @@
-#include "tools/report/replay/registers.hpp"
+#include "tools/report/replay/ptx/registers.hpp"
 
 namespace cudaguard::replay {
 namespace {

@@ -1,4 +1,4 @@
-#include "tools/report/replay/origins.hpp"
+#include "tools/report/replay/ptx/origins.hpp"
 
 namespace cudaguard::replay {
 namespace {
