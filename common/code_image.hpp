@@ -28,6 +28,8 @@ T read_unaligned(const void* bytes) {
   return value;
 }
 
+/// This reads the headers by hand, because libelf must be told the size that is sought here, and
+/// because the shim links no library but glibc.
 inline uint64_t cubin_size(const char* image) {
   const auto header = read_unaligned<Elf64_Ehdr>(image);
   uint64_t size = std::max(header.e_shoff + uint64_t{header.e_shnum} * header.e_shentsize,

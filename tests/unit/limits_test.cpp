@@ -111,13 +111,30 @@ TEST(ImageLimits, UnpackedSize) {
               HasSubstr("256 MiB"));
 }
 
+/// Its sections all have the same name, and that name is also their contents.
+std::string cubin_of(uint16_t sections, const std::string& name) {
+  const Elf64_Ehdr header{
+      .e_ident = {ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64, ELFDATA2LSB, EV_CURRENT},
+      .e_shoff = sizeof header + name.size(),
+      .e_shentsize = sizeof(Elf64_Shdr),
+      .e_shnum = sections,
+      .e_shstrndx = 1};
+  const Elf64_Shdr section{.sh_offset = sizeof header, .sh_size = name.size()};
+  return std::string(log::bytes_of(&header)) + name + times(sections, log::bytes_of(&section));
+}
+
 TEST(ImageLimits, SectionsThatShareTheirBytes) {
-  const std::string name = ".nv.info." + std::string(100'000, 'k');
-  const Elf64_Ehdr header{.e_shoff = sizeof header, .e_shentsize = 0, .e_shnum = 60'000};
-  const Elf64_Shdr section{.sh_offset = sizeof header + sizeof section, .sh_size = name.size()};
-  const std::string cubin =
-      std::string(log::bytes_of(&header)).append(log::bytes_of(&section)) + name;
+  const std::string cubin = cubin_of(60'000, ".nv.info." + std::string(100'000, 'k'));
   EXPECT_THAT(refusal_of([&] { ptx::outline_of_cubin(cubin); }), HasSubstr("overlap"));
+}
+
+TEST(ImageLimits, ACubinThatIsCutOffAnywhere) {
+  const std::string cubin = cubin_of(2, ".nv_debug_ptx_txt");
+  EXPECT_EQ(ptx::ptx_in_cubin(cubin), ".nv_debug_ptx_txt");
+  for (size_t size = 0; size < cubin.size(); ++size) {
+    EXPECT_EQ(refusal_of([&] { ptx::ptx_in_cubin(cubin.substr(0, size)); }), "the image is cut off")
+        << size;
+  }
 }
 
 /// f(A<int, int>, A<A<int, int>, A<int, int>>, ...): each parameter is twice the one before.

@@ -1,4 +1,5 @@
 pkg_check_modules(compression REQUIRED IMPORTED_TARGET libzstd liblz4)
+pkg_check_modules(libelf REQUIRED IMPORTED_TARGET libelf)
 
 add_library(cudaguard_ptx STATIC
   cubin.cpp
@@ -29,6 +30,6 @@ add_library(cudaguard_ptx STATIC
   syntax/lexer.cpp
   syntax/statement.cpp
   types.cpp)
-target_link_libraries(cudaguard_ptx PRIVATE PkgConfig::compression)
+target_link_libraries(cudaguard_ptx PRIVATE PkgConfig::compression PkgConfig::libelf)
 # The host must not fuse what PTX keeps apart.
 target_compile_options(cudaguard_ptx PRIVATE -ffp-contract=off -fno-math-errno $<$<CONFIG:Release>:-O3>)

@@ -1,10 +1,11 @@
 #include "tools/ptx/cubin.hpp"
 
-#include <elf.h>
+#include <gelf.h>
 
 #include <algorithm>
 #include <bit>
 #include <map>
+#include <memory>
 #include <vector>
 
 #include "tools/ptx/image_bytes.hpp"
@@ -17,21 +18,39 @@ struct Section {
   std::string_view contents;
 };
 
+using ElfHandle = std::unique_ptr<Elf, int (*)(Elf*)>;
+
+ElfHandle open_cubin(std::string_view cubin) {
+  elf_version(EV_CURRENT);
+  // libelf writes to an image only when it is asked to change the file.
+  return {elf_memory(const_cast<char*>(cubin.data()), cubin.size()), elf_end};
+}
+
+/// libelf finds no sections in a file whose header or table of sections is incomplete.
+GElf_Shdr header_of(Elf_Scn* section) {
+  GElf_Shdr header;
+  if (!gelf_getshdr(section, &header)) throw Error("the image is cut off");
+  return header;
+}
+
+/// The names come without the prefix.
 std::vector<Section> sections_named(std::string_view cubin, std::string_view prefix) {
-  const auto header = read_at<Elf64_Ehdr>(cubin, 0);
-  const auto section = [&](uint64_t index) {
-    return read_at<Elf64_Shdr>(cubin, header.e_shoff + index * header.e_shentsize);
-  };
-  const auto contents = [&](const Elf64_Shdr& one) {
+  const ElfHandle elf = open_cubin(cubin);
+  const auto contents = [&](const GElf_Shdr& one) {
     return slice(cubin, one.sh_offset, one.sh_size);
   };
-  const std::string_view names = contents(section(header.e_shstrndx));
+  // elf_strptr would unpack a compressed table of names, whatever size it claims.
+  size_t index = 0;
+  const bool has_names = elf_getshdrstrndx(elf.get(), &index) == 0;
+  const std::string_view names =
+      contents(header_of(has_names ? elf_getscn(elf.get(), index) : nullptr));
   std::vector<Section> found;
   uint64_t size = 0;
-  for (uint64_t i = 0; i < header.e_shnum; ++i) {
-    const std::string_view name = names.substr(std::min<size_t>(section(i).sh_name, names.size()));
+  for (Elf_Scn* section = nullptr; (section = elf_nextscn(elf.get(), section));) {
+    const GElf_Shdr header = header_of(section);
+    const std::string_view name = names.substr(std::min<size_t>(header.sh_name, names.size()));
     if (!name.starts_with(prefix)) continue;
-    found.push_back({name.substr(0, name.find('\0')).substr(prefix.size()), contents(section(i))});
+    found.push_back({name.substr(0, name.find('\0')).substr(prefix.size()), contents(header)});
     size += found.back().name.size() + found.back().contents.size();
     if (size > cubin.size()) throw Error("the cubin's sections overlap");
   }
