@@ -1,4 +1,6 @@
-// Runs a decoded kernel on the calling thread, a warp at a time.
+// The executor runs a decoded PTX kernel on the calling thread, a warp at a time. It knows nothing
+// of its users, the simulated device and the replay, which plug in as an Environment and an
+// Observer.
 #pragma once
 
 #include <cstddef>
@@ -50,7 +52,7 @@ struct Access {
   bool writes = false;
 };
 
-/// A checker. It sees each instruction beforehand, has the warp's registers (run/warp.hpp), and
+/// It sees each instruction beforehand, has the warp's registers (run/warp.hpp), and
 /// ends the run with Warp::fail().
 class Observer {
  public:
@@ -65,6 +67,9 @@ class Observer {
   virtual Verdict on_instruction(Warp& warp, const Instruction& instruction, Mask path,
                                  Mask lanes) = 0;
 };
+
+/// The constant bank that holds a launch's arguments has at least this size, however few they are.
+inline constexpr size_t kArgumentBank = 4096;
 
 struct Launch {
   Dim3 grid;

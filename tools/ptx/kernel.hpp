@@ -17,6 +17,10 @@ struct Kernel {
   std::vector<Mask> constant_predicates;
   uint32_t static_shared_size = 0;
   uint32_t dynamic_shared_alignment = 16;
+
+  uint32_t dynamic_shared_start() const {
+    return align_up(static_shared_size, dynamic_shared_alignment);
+  }
 };
 
 /// Throws Error for malformed text. An instruction that the executor lacks fails only when it is

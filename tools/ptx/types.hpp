@@ -6,6 +6,8 @@
 #include <stdexcept>
 #include <string_view>
 
+#include "common/thread_layout.hpp"
+
 namespace cudaguard::ptx {
 
 /// Malformed input, or something that this executor lacks. The text names it.
@@ -13,25 +15,8 @@ class Error : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-inline constexpr int kWarpSize = 32;
-
-/// One bit for each lane of a warp.
-using Mask = uint32_t;
-inline constexpr Mask kAllLanes = ~Mask{0};
-
-struct Dim3 {
-  uint32_t x = 1;
-  uint32_t y = 1;
-  uint32_t z = 1;
-
-  uint64_t count() const { return uint64_t{x} * y * z; }
-  /// The position of element `index`, with x running fastest.
-  Dim3 position(uint64_t index) const {
-    return {static_cast<uint32_t>(index % x), static_cast<uint32_t>(index / x % y),
-            static_cast<uint32_t>(index / x / y)};
-  }
-  bool operator==(const Dim3&) const = default;
-};
+using cudaguard::Dim3;
+using cudaguard::kWarpSize;
 
 enum class Space : uint8_t { kGeneric, kGlobal, kConstant, kShared, kLocal, kParameter };
 

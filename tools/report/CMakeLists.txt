@@ -1,14 +1,20 @@
 pkg_check_modules(elfutils REQUIRED IMPORTED_TARGET libdw libelf)
 find_library(IBERTY_LIBRARY iberty REQUIRED)
 
+file(GLOB checker_sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} replay/checkers/*.cpp)
 add_library(cudaguard_replay STATIC
-  replay/checker.cpp
-  replay/checker_bounds.cpp
-  replay/checker_memory.cpp
-  replay/ptx/detours.cpp
-  replay/footprint.cpp
+  ${checker_sources}
+  replay/engine/engine.cpp
   replay/engine/knowledge.cpp
+  replay/engine/memory.cpp
+  replay/engine/pointers.cpp
+  replay/engine/violations.cpp
+  replay/footprint.cpp
+  replay/ptx/detours.cpp
+  replay/ptx/front_end.cpp
+  replay/ptx/front_end_memory.cpp
   replay/ptx/origins.cpp
+  replay/ptx/ptx_code.cpp
   replay/ptx/registers.cpp
   replay/scene.cpp
   replay/search.cpp)

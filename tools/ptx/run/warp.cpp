@@ -17,17 +17,15 @@ constexpr std::array<Mask, kSpecialRowCount> kNoPredicates{};
 
 }  // namespace
 
-Grid::Grid(const Kernel& code, const Launch& shape, Environment& outside, Observer* checker)
+Grid::Grid(const Kernel& code, const Launch& shape, Environment& outside, Observer* watcher)
     : kernel(code),
       launch(shape),
       environment(outside),
-      observer(checker),
+      observer(watcher),
       arguments(shape.arguments),
-      dynamic_shared_start(align_up(code.static_shared_size, code.dynamic_shared_alignment)),
+      dynamic_shared_start(code.dynamic_shared_start()),
       shared_size(dynamic_shared_start + shape.dynamic_shared_size),
       stack_limit(shape.stack_size) {
-  // The constant bank that holds the arguments does not end with them.
-  constexpr size_t kArgumentBank = 4096;
   arguments.resize(std::max(arguments.size(), kArgumentBank));
   uint32_t without_recursion = 0;
   for (const auto& [address, function] : code.functions) without_recursion += function.stack_size;

@@ -13,14 +13,9 @@ namespace cudaguard::ptx {
 
 class Block;
 
-template <class Visit>
-inline void for_each_lane(Mask lanes, Visit visit) {
-  for (; lanes != 0; lanes &= lanes - 1) visit(std::countr_zero(lanes));
-}
-
 /// What all warps of one launch share.
 struct Grid {
-  Grid(const Kernel& code, const Launch& shape, Environment& outside, Observer* checker);
+  Grid(const Kernel& code, const Launch& shape, Environment& outside, Observer* watcher);
 
   const Kernel& kernel;
   const Launch& launch;

@@ -32,7 +32,7 @@ std::string what_is_overrun(const Violation& violation, const Finding& finding) 
   if (!violation.variable.empty())
     return fmt::format("the variable {} of {}", demangle(std::string(violation.variable)), size);
   // PTX has one block for all the arrays of a function, and does not say where each one ends.
-  return violation.space == ptx::Space::kLocal
+  return violation.space == replay::Space::kLocal
              ? fmt::format("its per-thread arrays, which have {} of local memory", size)
              : fmt::format("its {} of {} memory", size, finding.access->space);
 }
@@ -121,9 +121,9 @@ void explain_overrun(const Evidence& evidence, const replay::Replay& replay, Fin
   finding.summary = in_words(access, size, what_is_overrun(violation, finding)) +
                     in_words(finding.victims, access.writes);
   finding.next_step = "check the index and its bounds check against the size that was allocated.";
-  if (violation.space == ptx::Space::kShared) {
+  if (violation.space == replay::Space::kShared) {
     finding.next_step = "check the index, and the size of dynamic shared memory in the launch.";
-  } else if (violation.space == ptx::Space::kLocal) {
+  } else if (violation.space == replay::Space::kLocal) {
     finding.next_step = "check the index against the size with which the array is declared.";
   } else if (looks_wrapped(offset, size)) {
     finding.summary += ". An index of 32 bits has wrapped";

@@ -229,21 +229,21 @@ void adopt_origin(const Evidence& evidence, const replay::Replay& replay, Findin
 
 void adopt_violation(const Evidence& evidence, const replay::Replay& replay, Finding& finding) {
   const Violation& violation = *replay.findings.violation;
-  const auto coordinates = [](ptx::Dim3 at) { return std::array{at.x, at.y, at.z}; };
+  const auto coordinates = [](Dim3 at) { return std::array{at.x, at.y, at.z}; };
   finding.certainty = replay.findings.met_goal ? Certainty::kReplayed : Certainty::kSuspected;
   finding.suspects.clear();
   finding.victims.clear();
   finding.buffer.reset();
   if (violation.object)
     finding.buffer = buffer_of(evidence, replay, *violation.object, *finding.operation);
-  const char* space = violation.space == ptx::Space::kShared   ? "shared"
-                      : violation.space == ptx::Space::kGlobal ? "global"
-                                                               : "local";
-  finding.access =
-      Access{violation.writes, violation.size, std::nullopt, space,
-             Culprit{coordinates(violation.block), coordinates(violation.thread),
-                     std::string(replay.scene->kernel->module->file(violation.instruction->file)),
-                     violation.instruction->line, module_of(evidence, *finding.operation)}};
+  const char* space = violation.space == replay::Space::kShared   ? "shared"
+                      : violation.space == replay::Space::kGlobal ? "global"
+                                                                  : "local";
+  const replay::SourceLine source = replay.scene->code->source_of(violation.site);
+  finding.access = Access{
+      violation.writes, violation.size, std::nullopt, space,
+      Culprit{coordinates(violation.block), coordinates(violation.thread), std::string(source.file),
+              source.line, module_of(evidence, *finding.operation)}};
   adopt_origin(evidence, replay, finding);
   if (violation.kind == Violation::kMisaligned) {
     explain_misalignment(violation, finding);

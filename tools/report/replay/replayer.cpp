@@ -78,10 +78,10 @@ bool may_have_held(const report::ProcessLog& process, log::Sequence launch, uint
   return freed >= kFreedBuffersSurelyKept || process.cut_off || process.has(log::kFull);
 }
 
-ptx::Dim3 dimensions(const std::array<uint32_t, 3>& size) { return {size[0], size[1], size[2]}; }
+Dim3 dimensions(const std::array<uint32_t, 3>& size) { return {size[0], size[1], size[2]}; }
 
-bool is_launchable(const ptx::Launch& launch) {
-  const ptx::Dim3 block = launch.block;
+bool is_launchable(const Launch& launch) {
+  const Dim3 block = launch.block;
   return launch.grid.count() > 0 && block.count() > 0 &&
          std::max({block.x, block.y, block.z}) <= kMostThreadsInABlock &&
          block.count() <= kMostThreadsInABlock && launch.dynamic_shared_size <= kMostSharedBytes;
@@ -105,11 +105,12 @@ Replay Replayer::run(const report::ProcessLog& process, const report::Incident& 
   progress.launch = record.index;
   try {
     if (!gaps.out_of_time && is_launchable(scene->launch))
-      scene->kernel = code_.kernel_of(process, record, deadline);
+      scene->code = code_.kernel_of(process, record, deadline);
   } catch (const ptx::Error& error) {
     gaps.obstacle = std::string("its PTX cannot be read: ") + error.what();
   }
-  if (scene->kernel) {
+  if (scene->code) {
+    scene->layout = scene->code->layout();
     const auto device = process.devices.find(record.device);
     // Memory from before a late attach is just as legal, and just as unknown.
     scene->reads_pageable_memory =

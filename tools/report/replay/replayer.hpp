@@ -1,4 +1,7 @@
-// Runs a recorded launch again on the CPU, from its arguments, the shadow map and the snapshots.
+// The replay runs a recorded launch again on the CPU, from its arguments, the shadow map and the
+// snapshots. The replayer builds a scene from the log, finds the kernel's code, and starts a search
+// through the blocks. A front end (ptx/) runs each block, and the engine (engine/) passes what the
+// threads do on to the checkers (checkers/).
 #pragma once
 
 #include "tools/report/replay/ptx/device_code.hpp"

@@ -23,6 +23,13 @@ const Object* Layer::at(uint64_t address) const {
   return object && address - object->address < object->size ? object : nullptr;
 }
 
+uint64_t MemoryLayout::add_variable(std::string_view name, uint64_t size) {
+  const uint64_t address =
+      kVariablesStart + variables.size() * kVariableSpacing + kVariableSpacing / 2;
+  variables.push_back({name, address, size});
+  return address;
+}
+
 const Object* Scene::live_at(uint64_t address) const {
   const Object* tensor = tensors.at(address);
   return tensor ? tensor : buffers.at(address);

@@ -1,4 +1,4 @@
-// A recorded launch as a replay sees it, and what a replay can find in it.
+// A recorded launch as a replay sees it: its shape, its arguments, and the memory around it.
 #pragma once
 
 #include <functional>
@@ -6,9 +6,16 @@
 #include <string>
 #include <vector>
 
-#include "tools/ptx/executor.hpp"
+#include "common/thread_layout.hpp"
 
 namespace cudaguard::replay {
+
+class Code;
+
+/// Whether `size` bytes from `offset` on lie below `limit`. No sum can wrap.
+constexpr bool fits(uint64_t offset, uint32_t size, uint64_t limit) {
+  return offset < limit && limit - offset >= size;
+}
 
 struct Object {
   enum State { kLive, kFreed, kOutOfReach };
@@ -22,6 +29,7 @@ struct Object {
   uint64_t id = 0;         ///< The caller's.
 
   uint64_t end() const { return address + size; }
+  bool holds(uint64_t start, uint32_t count) const { return fits(start - address, count, size); }
 };
 
 /// Objects that do not overlap.
@@ -38,13 +46,39 @@ class Layer {
   std::vector<Object> objects_;
 };
 
-/// A module's variables get addresses this far apart, above all real ones.
-inline constexpr uint64_t kVariableSpacing = uint64_t{1} << 36;
-inline constexpr uint64_t kFirstVariable = (uint64_t{1} << 52) + kVariableSpacing / 2;
+/// One of the module's variables. The log lacks its real address, so it has a made-up one.
+struct Variable {
+  std::string_view name;
+  uint64_t address = 0;
+  uint64_t size = 0;  ///< Zero if unknown.
+};
+
+/// The memory that a kernel has by its code alone.
+struct MemoryLayout {
+  /// The variables get addresses this far apart, above all real ones.
+  static constexpr uint64_t kVariableSpacing = uint64_t{1} << 36;
+  static constexpr uint64_t kVariablesStart = uint64_t{1} << 52;
+
+  std::vector<Variable> variables;
+  uint32_t static_shared_size = 0;
+  uint32_t dynamic_shared_start = 0;  ///< Behind the static arrays and their padding.
+  size_t argument_bank = 0;           ///< So many bytes can be read, however few the arguments are.
+
+  /// Returns its address.
+  uint64_t add_variable(std::string_view name, uint64_t size);
+};
+
+struct Launch {
+  Dim3 grid;
+  Dim3 block;
+  uint32_t dynamic_shared_size = 0;
+  std::string arguments;
+};
 
 struct Scene {
-  const ptx::Kernel* kernel = nullptr;
-  ptx::Launch launch;
+  const Code* code = nullptr;
+  MemoryLayout layout;  ///< The code's.
+  Launch launch;
   Layer tensors;
   Layer buffers;              ///< The driver's live ones.
   std::vector<Object> freed;  ///< The last to be freed first.
@@ -52,6 +86,12 @@ struct Scene {
   /// The layers may have only the objects near the launch's pointers. Whether another may be here.
   std::function<bool(uint64_t address)> may_be_in_unlisted = [](uint64_t) { return true; };
 
+  /// The variable that this address stems from, even if it lies outside. Null for a real address.
+  const Variable* variable_near(uint64_t address) const {
+    const uint64_t index =
+        (address - MemoryLayout::kVariablesStart) / MemoryLayout::kVariableSpacing;
+    return index < layout.variables.size() ? &layout.variables[index] : nullptr;
+  }
   /// The finest live object that holds this byte.
   const Object* live_at(uint64_t address) const;
   /// What a pointer with this value was made for. It may point at the end.
@@ -61,66 +101,6 @@ struct Scene {
   /// Of the pieces that adjoin this one without a gap, the last on the way to the address.
   const Object& last_piece_toward(const Object& piece, uint64_t address) const;
   bool was_freed(uint64_t address) const;
-};
-
-/// The element in global memory that a value was computed from.
-struct Origin {
-  uint64_t address = 0;
-  uint32_t size = 0;
-  bool is_float = false;
-};
-
-struct Violation {
-  enum Kind { kOutOfBounds, kFreed, kOutOfReach, kUnmapped, kMisaligned, kAssertion };
-
-  Kind kind = kOutOfBounds;
-  ptx::Space space = ptx::Space::kGlobal;
-  bool writes = false;
-  uint32_t size = 0;
-  uint64_t address = 0;
-  const Object* object = nullptr;
-  /// Without an object: where the variable, or the shared or local memory, starts and its size.
-  uint64_t start = 0;
-  uint64_t limit = 0;
-  std::string_view variable;
-  const ptx::Instruction* instruction = nullptr;
-  ptx::Dim3 block;
-  ptx::Dim3 thread;
-  std::optional<Origin> origin;
-
-  /// Hardware rounds shared memory, local memory and variables up, so this need not fault.
-  bool may_be_in_slack() const {
-    constexpr uint64_t kSlack = 1024;
-    return kind == kOutOfBounds && !object && address - start < limit + kSlack;
-  }
-
-  /// From the start of its object, variable or memory. Addresses on the chip have 32 bits.
-  int64_t offset() const {
-    const auto distance = static_cast<int64_t>(address - (object ? object->address : start));
-    return space != ptx::Space::kGlobal && address >> 32 == 0 ? static_cast<int32_t>(distance)
-                                                              : distance;
-  }
-
-  bool is_same_defect(const Violation& other) const {
-    return kind == other.kind && space == other.space && object == other.object &&
-           start == other.start && writes == other.writes && (offset() < 0) == (other.offset() < 0);
-  }
-};
-
-/// Which violation explains what was seen on the device.
-struct Goal {
-  enum Kind { kFault, kMisalignment, kAssertion, kDamage, kAny, kFootprint };
-
-  Kind kind = kAny;
-  uint64_t damaged_byte = 0;
-  uint32_t assertion_line = 0;  ///< Zero for any.
-  std::optional<uint64_t> block;
-  /// With kDamage: where the redzone's buffer starts, if only that buffer's own overrun will do.
-  /// Any of its writes up to `last_damaged_byte` then counts.
-  std::optional<uint64_t> zone_owner;
-  uint64_t last_damaged_byte = 0;
-  /// With kFootprint, which nothing meets: the defect whose accesses are collected.
-  const Violation* defect = nullptr;
 };
 
 }  // namespace cudaguard::replay

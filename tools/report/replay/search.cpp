@@ -5,6 +5,7 @@
 #include <mutex>
 #include <thread>
 
+#include "tools/report/replay/checkers/checkers.hpp"
 #include "tools/report/replay/progress.hpp"
 
 namespace cudaguard::replay {
@@ -24,14 +25,14 @@ class Search {
       : scene_(scene), goal_(goal), deadline_(deadline), count_(scene.launch.grid.count()) {}
 
   Findings run(unsigned threads) {
-    Checker checker(scene_, goal_, deadline_);
+    Engine engine(scene_, goal_, kCheckers, deadline_);
     // A missing bounds check shows in the last block, and a wrong size or pointer in any.
     if (goal_.block && *goal_.block < count_) {
-      try_block(checker, *goal_.block);
-    } else if (!try_block(checker, 0) && count_ > 1 && !try_block(checker, count_ - 1)) {
+      try_block(engine, *goal_.block);
+    } else if (!try_block(engine, 0) && count_ > 1 && !try_block(engine, count_ - 1)) {
       try_the_rest(threads);
     }
-    findings_.gaps.add(checker.gaps);
+    findings_.gaps.add(engine.gaps);
     findings_.blocks_run = blocks_run_;
     findings_.met_goal = cause_.block < count_;
     const Hit& hit = findings_.met_goal ? cause_ : other_;
@@ -40,9 +41,9 @@ class Search {
   }
 
  private:
-  bool try_block(Checker& checker, uint64_t block) {
-    const BlockResult result = checker.run_block(block);
-    if (!checker.gaps.out_of_time) progress.blocks_run = ++blocks_run_;
+  bool try_block(Engine& engine, uint64_t block) {
+    const BlockResult result = engine.run_block(block);
+    if (!engine.gaps.out_of_time) progress.blocks_run = ++blocks_run_;
     if (result.violations.empty()) return false;
     const std::lock_guard lock(mutex_);
     Hit& best = result.met_goal ? cause_ : other_;
@@ -58,18 +59,18 @@ class Search {
     std::vector<std::jthread> workers;
     while (workers.size() < std::min<uint64_t>(threads, count_ - 2)) {
       workers.emplace_back([&] {
-        Checker checker(scene_, goal_, deadline_);
-        for (uint64_t block = 0; !checker.gaps.out_of_time && (block = next++) < end_;)
-          try_block(checker, block);
+        Engine engine(scene_, goal_, kCheckers, deadline_);
+        for (uint64_t block = 0; !engine.gaps.out_of_time && (block = next++) < end_;)
+          try_block(engine, block);
         const std::lock_guard lock(mutex_);
-        findings_.gaps.add(checker.gaps);
+        findings_.gaps.add(engine.gaps);
       });
     }
   }
 
-  static std::optional<Violation> same_defect_in(Checker& checker, uint64_t block,
+  static std::optional<Violation> same_defect_in(Engine& engine, uint64_t block,
                                                  const Violation& wanted) {
-    for (const Violation& violation : checker.run_block(block).violations) {
+    for (const Violation& violation : engine.run_block(block).violations) {
       if (violation.is_same_defect(wanted)) return violation;
     }
     return std::nullopt;
@@ -78,17 +79,17 @@ class Search {
   /// An overrun faults long after it began. Its start is sought by bisection, and then its origin.
   Violation pin_down(Hit hit) const {
     const Deadline deadline = std::max(deadline_, std::chrono::steady_clock::now()) + kGrace;
-    Checker checker(scene_, goal_, deadline);
-    for (uint64_t low = goal_.block ? hit.block : 0;
-         low < hit.block && !checker.gaps.out_of_time;) {
+    Engine engine(scene_, goal_, kCheckers, deadline);
+    for (uint64_t low = goal_.block ? hit.block : 0; low < hit.block && !engine.gaps.out_of_time;) {
       const uint64_t middle = low + (hit.block - low) / 2;
-      if (const auto earlier = same_defect_in(checker, middle, hit.violation)) {
+      if (const auto earlier = same_defect_in(engine, middle, hit.violation)) {
         hit = {middle, *earlier};
       } else {
         low = middle + 1;
       }
     }
-    Checker tracer(scene_, goal_, std::chrono::steady_clock::now() + 2 * kGrace, true);
+    Engine tracer(scene_, goal_, kCheckers, std::chrono::steady_clock::now() + 2 * kGrace,
+                  Tracing::kOrigins);
     return same_defect_in(tracer, hit.block, hit.violation).value_or(hit.violation);
   }
 
@@ -118,19 +119,20 @@ Findings search(const Scene& scene, const Goal& goal, Deadline deadline, unsigne
 }
 
 Footprint measure(const Scene& scene, const Violation& defect, Deadline deadline) {
-  Checker checker(scene, {.kind = Goal::kFootprint, .defect = &defect}, deadline);
-  checker.footprint.add(defect.address, defect.size);
-  const ptx::Dim3 grid = scene.launch.grid;
+  Engine engine(scene, {.kind = Goal::kFootprint, .defect = &defect}, kCheckers, deadline);
+  Footprint& footprint = engine.footprint();
+  footprint.add(defect.address, defect.size);
+  const Dim3 grid = scene.launch.grid;
   const uint64_t guilty =
       (uint64_t{defect.block.z} * grid.y + defect.block.y) * grid.x + defect.block.x;
-  checker.run_block(guilty);
+  engine.run_block(guilty);
   // If time runs out, the blocks that tend to reach furthest have had their turn.
-  for (uint64_t i = 0; i < grid.count() && !checker.gaps.out_of_time; ++i) {
+  for (uint64_t i = 0; i < grid.count() && !engine.gaps.out_of_time; ++i) {
     const uint64_t block = defect.offset() < 0 ? i : grid.count() - 1 - i;
-    if (block != guilty) checker.run_block(block);
+    if (block != guilty) engine.run_block(block);
   }
-  checker.footprint.is_whole = checker.footprint.is_whole && checker.gaps.are_none();
-  return std::move(checker.footprint);
+  footprint.is_whole = footprint.is_whole && engine.gaps.are_none();
+  return std::move(footprint);
 }
 
 }  // namespace cudaguard::replay

@@ -1,7 +1,7 @@
 // Looks through a launch's blocks, the likeliest first, on all cores.
 #pragma once
 
-#include "tools/report/replay/checker.hpp"
+#include "tools/report/replay/engine/engine.hpp"
 
 namespace cudaguard::replay {
 

@@ -1,14 +1,15 @@
-// Which bytes of memory are known while one block runs. Each block starts from the snapshots, which
-// is what it would see if it ran first.
+// Which bytes of one memory are known while a block runs. Each block starts from the snapshots,
+// which is what it would see if it ran first.
 #pragma once
 
+#include <array>
 #include <unordered_map>
 
 #include "tools/report/replay/scene.hpp"
 
 namespace cudaguard::replay {
 
-/// Shared or local memory. The executor has the values.
+/// Shared or local memory. The front end has the values.
 class KnownBytes {
  public:
   void forget() { known_.clear(); }

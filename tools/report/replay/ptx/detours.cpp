@@ -8,14 +8,13 @@
 namespace cudaguard::replay {
 namespace {
 
-using Code = std::span<const ptx::Instruction>;
-using ptx::Space;
+using Instructions = std::span<const ptx::Instruction>;
 
 constexpr uint32_t kNowhere = ~0U;
 
 /// `code.size()` stands for the function's end. A failed assertion leads nowhere: if the thread
 /// went on at all, it took the other way.
-std::vector<uint32_t> successors(Code code, uint32_t at) {
+std::vector<uint32_t> successors(Instructions code, uint32_t at) {
   const ptx::Instruction& in = code[at];
   std::vector<uint32_t> next;
   switch (in.role) {
@@ -35,7 +34,7 @@ std::vector<uint32_t> successors(Code code, uint32_t at) {
 }
 
 /// Those from which the end can be reached, the end itself last.
-std::vector<uint32_t> postorder_from_the_end(Code code) {
+std::vector<uint32_t> postorder_from_the_end(Instructions code) {
   const auto end = static_cast<uint32_t>(code.size());
   std::vector<std::vector<uint32_t>> predecessors(end + 1);
   for (uint32_t at = 0; at < end; ++at) {
@@ -59,7 +58,7 @@ std::vector<uint32_t> postorder_from_the_end(Code code) {
 }
 
 /// The iterative algorithm of Cooper, Harvey and Kennedy, on the reversed graph.
-std::vector<uint32_t> post_dominators(Code code) {
+std::vector<uint32_t> post_dominators(Instructions code) {
   const std::vector<uint32_t> order = postorder_from_the_end(code);
   std::vector<uint32_t> rank(code.size() + 1);
   for (uint32_t i = 0; i < order.size(); ++i) rank[order[i]] = i;
@@ -89,14 +88,15 @@ bool add_effects(const ptx::Instruction& in, Detour& detour) {
   for (size_t i = 0; i < in.destination_count; ++i) detour.rows.push_back(in.operands[i].row);
   const Role role = in.role;
   const bool stores = role == Role::kStore || role == Role::kAtomic || role == Role::kAsyncCopy;
-  const auto may_write = [&](Space space) {
-    return role == Role::kCall || (stores && (in.space == space || in.space == Space::kGeneric));
+  const auto may_write = [&](ptx::Space space) {
+    return role == Role::kCall ||
+           (stores && (in.space == space || in.space == ptx::Space::kGeneric));
   };
   // A thread that polls is waiting for other blocks to write.
-  detour.writes_global = detour.writes_global || may_write(Space::kGlobal) || in.polls;
-  detour.writes_shared = detour.writes_shared || may_write(Space::kShared);
-  detour.writes_local = detour.writes_local || may_write(Space::kLocal);
-  return role != Role::kUnsupported && role != Role::kMemoryBarrier;
+  detour.writes_global = detour.writes_global || may_write(ptx::Space::kGlobal) || in.polls;
+  detour.writes_shared = detour.writes_shared || may_write(ptx::Space::kShared);
+  detour.writes_local = detour.writes_local || may_write(ptx::Space::kLocal);
+  return role < Role::kMemoryBarrier;  // The replay cannot follow the roles from there on.
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include "tools/ptx/image.hpp"
 #include "tools/ptx/image_bytes.hpp"
 #include "tools/report/replay/ptx/cubin_lines.hpp"
+#include "tools/report/replay/ptx/ptx_code.hpp"
 
 namespace cudaguard::replay {
 namespace {
@@ -16,16 +17,6 @@ bool has_layout(const ptx::Signature& signature, const std::vector<log::Paramete
     same = offsets[i] == layout[i].offset && signature.parameters[i].size == layout[i].size;
   }
   return same;
-}
-
-ptx::Addresses place_variables(const ptx::Module& module) {
-  ptx::Addresses addresses;
-  uint64_t next = kFirstVariable;
-  for (const ptx::Variable& variable : module.variables()) {
-    if (variable.space != ptx::Space::kShared) addresses[variable.name] = next;
-    next += kVariableSpacing;
-  }
-  return addresses;
 }
 
 }  // namespace
@@ -62,8 +53,8 @@ const ptx::Module* DeviceCode::search_stack(const report::ProcessLog& process, l
   return nullptr;
 }
 
-const ptx::Kernel* DeviceCode::kernel_of(const report::ProcessLog& process,
-                                         const log::OperationRecord& launch, Deadline deadline) {
+const Code* DeviceCode::kernel_of(const report::ProcessLog& process,
+                                  const log::OperationRecord& launch, Deadline deadline) {
   const auto symbol = process.symbols.find(launch.symbol);
   if (symbol == process.symbols.end() || !symbol->second.parameters) return nullptr;
   const std::string& name = symbol->second.name;
@@ -84,8 +75,8 @@ const ptx::Kernel* DeviceCode::kernel_of(const report::ProcessLog& process,
   if (!entry || !entry->is_kernel || entry->body == 0 ||
       !has_layout(*entry, *symbol->second.parameters))
     return nullptr;
-  std::unique_ptr<ptx::Kernel>& kernel = kernels_[entry];
-  if (!kernel) kernel = ptx::decode_kernel(*module, *entry, place_variables(*module));
+  std::unique_ptr<Code>& kernel = kernels_[entry];
+  if (!kernel) kernel = decode_for_replay(*module, *entry);
   return kernel.get();
 }
 

@@ -1,8 +1,8 @@
 // Finds and decodes the PTX of a recorded launch.
 #pragma once
 
-#include "tools/ptx/kernel.hpp"
-#include "tools/report/replay/checker.hpp"
+#include "tools/ptx/module.hpp"
+#include "tools/report/replay/engine/engine.hpp"
 #include "tools/report/symbolize/symbolizer.hpp"
 
 namespace cudaguard::replay {
@@ -13,8 +13,8 @@ class DeviceCode {
   explicit DeviceCode(report::Symbolizer& symbolizer) : symbolizer_(symbolizer) {}
 
   /// Null if there is no PTX. Throws ptx::Error if that is damaged.
-  const ptx::Kernel* kernel_of(const report::ProcessLog& process,
-                               const log::OperationRecord& launch, Deadline deadline);
+  const Code* kernel_of(const report::ProcessLog& process, const log::OperationRecord& launch,
+                        Deadline deadline);
 
  private:
   const ptx::Module* parse(std::string_view image, unsigned capability,
@@ -26,7 +26,7 @@ class DeviceCode {
   report::Symbolizer& symbolizer_;
   /// By the image's start and the capability, which chooses among its PTX.
   std::map<std::pair<const char*, unsigned>, std::unique_ptr<ptx::Module>> modules_;
-  std::map<const ptx::Signature*, std::unique_ptr<ptx::Kernel>> kernels_;
+  std::map<const ptx::Signature*, std::unique_ptr<Code>> kernels_;
 };
 
 }  // namespace cudaguard::replay

@@ -1,53 +1,47 @@
 #include "tools/report/replay/ptx/origins.hpp"
 
 namespace cudaguard::replay {
-namespace {
 
 using ptx::Role;
 
-constexpr Origins::Source kSeveral{.address = 1};
-
-}  // namespace
-
-Origins::Source& Origins::of(const ptx::Warp& warp, const ptx::Operand& operand, int lane) {
-  if (operand.bank != ptx::Bank::kRegister) return none_ = {};
-  return rows_[{warp.number(), warp.first_row() + operand.row}][lane];
+PerLane<Lineage>& Origins::of(const ptx::Warp& warp, const ptx::Operand& operand) {
+  if (operand.bank != ptx::Bank::kRegister) return none_;
+  return rows_[{warp.number(), warp.first_row() + operand.row}];
 }
 
-Origins::Source& Origins::in_memory(const ptx::Warp& warp, ptx::Space space, uint64_t address,
-                                    int lane) {
-  return memory_[{space == ptx::Space::kLocal ? int64_t{warp.number()} * ptx::kWarpSize + lane : -1,
-                  address}];
+void Origins::choose_way(const ptx::Warp& warp, const ptx::Operand& condition, Mask lanes) {
+  for_each_lane(lanes, [&](int lane) { ways_[warp.number()][lane] = of(warp, condition)[lane]; });
 }
 
-Origins::Source Origins::combine(const ptx::Warp& warp, const ptx::Instruction& in, int lane) {
+void Origins::forget_way(const ptx::Warp& warp, Mask lanes) {
+  for_each_lane(lanes, [&](int lane) { ways_[warp.number()][lane] = {}; });
+}
+
+Lineage Origins::combine(const ptx::Warp& warp, const ptx::Instruction& in, int lane) {
+  const auto source = [&](size_t index) { return of(warp, in.source(index))[lane]; };
   const auto holds = [&](size_t index) {
     return (warp.predicate(in.source(index)) >> lane & 1) != 0;
   };
-  const Role role = in.role;
-  if (role == Role::kExchange) return kSeveral;
-  if (role == Role::kSelect) {
-    const Source chosen = of(warp, in.source(holds(2) ? 0 : 1), lane);
-    return chosen.address != 0 ? chosen : of(warp, in.source(2), lane);
+  if (in.role == Role::kExchange) return Lineage::several();
+  if (in.role == Role::kSelect) {
+    const Lineage chosen = source(holds(2) ? 0 : 1);
+    return chosen.is_none() ? source(2) : chosen;
   }
   // One true operand settles an `or`, and one false operand an `and`.
-  for (size_t i = 0; i < 2 && in.type == ptx::kPred && (role == Role::kOr || role == Role::kAnd);
-       ++i) {
-    if (holds(i) == (role == Role::kOr)) return of(warp, in.source(i), lane);
+  const bool is_logic = in.type == ptx::kPred && (in.role == Role::kOr || in.role == Role::kAnd);
+  for (size_t i = 0; is_logic && i < 2; ++i) {
+    if (holds(i) == (in.role == Role::kOr)) return source(i);
   }
-  Source found;
-  for (size_t i = in.destination_count; i < in.operand_count; ++i) {
-    const Source next = of(warp, in.operands[i], lane);
-    if (next.address != 0)
-      found = found.address == 0 || found.address == next.address ? next : kSeveral;
-  }
+  Lineage found;
+  for (size_t i = in.destination_count; i < in.operand_count; ++i)
+    found = found.joined_with(of(warp, in.operands[i])[lane]);
   return found;
 }
 
-void Origins::follow(const ptx::Warp& warp, const ptx::Instruction& in, ptx::Mask lanes) {
-  ptx::for_each_lane(lanes, [&](int lane) {
-    const Source source = combine(warp, in, lane);
-    for (size_t i = 0; i < in.destination_count; ++i) of(warp, in.operands[i], lane) = source;
+void Origins::follow(const ptx::Warp& warp, const ptx::Instruction& in, Mask lanes) {
+  for_each_lane(lanes, [&](int lane) {
+    const Lineage lineage = combine(warp, in, lane);
+    for (size_t i = 0; i < in.destination_count; ++i) of(warp, in.operands[i])[lane] = lineage;
   });
 }
 

@@ -3,33 +3,21 @@
 namespace cudaguard::replay {
 namespace {
 
-constexpr Tags kNoTags{};
+using ptx::Role;
 
 template <class Combine>
 Tags each_lane(const Tags& a, const Tags& b, Combine combine) {
   Tags result;
-  for (int lane = 0; lane < ptx::kWarpSize; ++lane) result[lane] = combine(a[lane], b[lane]);
+  for (int lane = 0; lane < kWarpSize; ++lane) result[lane] = combine(a[lane], b[lane]);
   return result;
 }
-
-Tag sum(Tag a, Tag b) { return a != 0 && b != 0 ? kMixed : a | b; }
-
-/// Two tags in a row stand for one object. The distance between two objects is no mere number: a
-/// compiler may add it to the one to reach the other.
-Tag difference(Tag a, Tag b) {
-  if (b == 0) return a;
-  return a != 0 && a != kMixed && (a - 1) / 2 == (b - 1) / 2 ? 0 : kMixed;
-}
-
-Tag spoil(Tag a, Tag b) { return (a | b) != 0 ? kMixed : 0; }
 
 }  // namespace
 
 std::optional<Tags> Registers::derive(const ptx::Warp& warp, const ptx::Instruction& in) const {
   const size_t count = in.operand_count - in.destination_count;
   const auto source = [&](size_t index) -> const Tags& {
-    const Tags* found = index < count ? tags(warp, in.source(index)) : nullptr;
-    return found ? *found : kNoTags;
+    return index < count ? tags_or_none(warp, in.source(index)) : kNoTags;
   };
   if (in.destination_count != 1 || in.operands[0].bits != 64) return std::nullopt;
   if (&source(0) == &kNoTags && &source(1) == &kNoTags && &source(2) == &kNoTags)
@@ -37,22 +25,22 @@ std::optional<Tags> Registers::derive(const ptx::Warp& warp, const ptx::Instruct
   switch (in.role) {
     case Role::kMove: return source(0);
     case Role::kAdd:
-    case Role::kOr: return each_lane(source(0), source(1), sum);
-    case Role::kSubtract: return each_lane(source(0), source(1), difference);
+    case Role::kOr: return each_lane(source(0), source(1), tag_of_sum);
+    case Role::kSubtract: return each_lane(source(0), source(1), tag_of_difference);
     case Role::kMultiplyAdd:
-      return each_lane(each_lane(source(0), source(1), spoil), source(2), sum);
+      return each_lane(each_lane(source(0), source(1), tag_of_mixture), source(2), tag_of_sum);
     case Role::kAnd:  // It aligns the pointer, or takes its low bits.
       if (in.source(1).bank != ptx::Bank::kConstant) break;
       return warp.read(in.source(1))[0] >> 63 != 0 ? source(0) : kNoTags;
     case Role::kSelect: {
       Tags chosen = source(1);
-      ptx::for_each_lane(warp.predicate(in.source(2)),
-                         [&](int lane) { chosen[lane] = source(0)[lane]; });
+      for_each_lane(warp.predicate(in.source(2)),
+                    [&](int lane) { chosen[lane] = source(0)[lane]; });
       return chosen;
     }
     default: break;
   }
-  return each_lane(each_lane(source(0), source(1), spoil), source(2), spoil);
+  return each_lane(each_lane(source(0), source(1), tag_of_mixture), source(2), tag_of_mixture);
 }
 
 void Registers::follow_closely(const ptx::Warp& warp, const ptx::Instruction& in, Mask lanes,

@@ -1,33 +1,26 @@
-// What the checker knows of one warp's registers, beside their values.
+// What the front end knows of one warp's registers, beside their values.
 #pragma once
 
 #include "tools/ptx/run/warp.hpp"
+#include "tools/report/replay/engine/pointers.hpp"
 
 namespace cudaguard::replay {
-
-using ptx::Mask;
-using ptx::Role;
-
-/// Which pointer a value was derived from. Zero for a mere number.
-using Tag = uint8_t;
-/// From several pointers, or in a way that keeps none.
-inline constexpr Tag kMixed = 255;
-using Tags = std::array<Tag, ptx::kWarpSize>;
 
 class Registers {
  public:
   /// At the start of a block.
   void reset(size_t rows) {
-    unknown_.assign(rows, ptx::kAllLanes);
+    unknown_.assign(rows, kAllLanes);
     is_tagged_.assign(rows, 0);
     tags_.resize(std::max(rows, tags_.size()));
-    open_frame(0, rows, ptx::kAllLanes);
-    carry = ptx::kAllLanes;
+    open_frame(0, rows, kAllLanes);
+    carry = kAllLanes;
+    has_lost_lanes = false;
   }
 
   void open_frame(size_t first_row, size_t rows, Mask lanes) {
     if (unknown_.size() < first_row + rows) {
-      unknown_.resize(first_row + rows, ptx::kAllLanes);
+      unknown_.resize(first_row + rows, kAllLanes);
       is_tagged_.resize(first_row + rows);
       tags_.resize(std::max(first_row + rows, tags_.size()));
     }
@@ -36,14 +29,18 @@ class Registers {
 
   Mask unknown(const ptx::Warp& warp, const ptx::Operand& operand) const {
     if (operand.bank == ptx::Bank::kRegister) return unknown_[warp.first_row() + operand.row];
-    return operand.bank == ptx::Bank::kSpecial && is_unpredictable(operand.row) ? ptx::kAllLanes
-                                                                                : 0;
+    return operand.bank == ptx::Bank::kSpecial && is_unpredictable(operand.row) ? kAllLanes : 0;
   }
 
   /// Null if no lane has one.
   const Tags* tags(const ptx::Warp& warp, const ptx::Operand& operand) const {
     const size_t row = warp.first_row() + operand.row;
     return operand.bank == ptx::Bank::kRegister && is_tagged_[row] != 0 ? &tags_[row] : nullptr;
+  }
+
+  const Tags& tags_or_none(const ptx::Warp& warp, const ptx::Operand& operand) const {
+    const Tags* found = tags(warp, operand);
+    return found ? *found : kNoTags;
   }
 
   void set(const ptx::Warp& warp, uint32_t row, Mask lanes, Mask unknown,
@@ -64,7 +61,7 @@ class Registers {
       set(warp, in.operands[i].row, lanes, from_unknown);
   }
 
-  Mask carry = ptx::kAllLanes;  ///< The lanes in which the flag is unknown.
+  Mask carry = kAllLanes;  ///< The lanes in which the flag is unknown.
   bool has_lost_lanes = false;
 
  private:
@@ -80,7 +77,7 @@ class Registers {
     } else if (tags || is_tagged_[row] != 0) {
       if (is_tagged_[row] == 0) tags_[row] = {};
       is_tagged_[row] = 1;
-      ptx::for_each_lane(lanes, [&](int lane) { tags_[row][lane] = tags ? (*tags)[lane] : 0; });
+      for_each_lane(lanes, [&](int lane) { tags_[row][lane] = tags ? (*tags)[lane] : 0; });
     }
   }
 

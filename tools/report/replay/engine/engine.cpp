@@ -1,0 +1,122 @@
+#include "tools/report/replay/engine/engine.hpp"
+
+namespace cudaguard::replay {
+
+Engine::Engine(const Scene& scene, const Goal& goal, std::span<MakeChecker* const> checkers,
+               Deadline deadline, Tracing tracing)
+    : scene_(scene),
+      goal_(goal),
+      deadline_(deadline),
+      tracing_(tracing),
+      pointers_(scene),
+      memory_(scene.launch),
+      violations_(scene, goal_) {
+  for (MakeChecker* make : checkers)
+    checkers_.push_back(make({scene_, goal_, pointers_, violations_}));
+  front_end_ = scene.code->make_front_end(*this);
+}
+
+BlockResult Engine::run_block(uint64_t number) {
+  memory_.reset();
+  violations_.start_block(number);
+  for (const auto& checker : checkers_) checker->on_block_start();
+  front_end_->run_block(number);
+  return violations_.of_block();
+}
+
+bool Engine::keep_running(bool waiting) {
+  if (waiting) gaps.unknown_data = true;
+  if (std::chrono::steady_clock::now() > deadline_) gaps.out_of_time = true;
+  return !waiting && !gaps.out_of_time;
+}
+
+/// Nearly every access ends here, so the loop over a full warp is one that compilers vectorize.
+const Object* Engine::find_enclosing(const Access& access) const {
+  const Tag tag = access.tags[std::countr_zero(access.step.lanes)];
+  const Object* object = pointers_.whole_object_of(tag);
+  if (!object || object->state != Object::kLive || object->size < access.size) return nullptr;
+  const uint64_t last_offset = object->size - access.size;
+  uint64_t signs = 0;  // An offset outside [0, last_offset] makes one of two differences negative.
+  uint64_t address_bits = 0;
+  Tag other_tags = 0;
+  const auto add = [&](int lane) {
+    const uint64_t offset = access.addresses[lane] - object->address;
+    signs |= offset | (last_offset - offset);
+    address_bits |= access.addresses[lane];
+    other_tags |= access.tags[lane] ^ tag;
+  };
+  if (access.step.lanes == kAllLanes) {
+    for (int lane = 0; lane < kWarpSize; ++lane) add(lane);
+  } else {
+    for_each_lane(access.step.lanes, add);
+  }
+  const bool is_aligned = (address_bits & (access.size - 1)) == 0;
+  return signs >> 63 == 0 && is_aligned && other_tags == 0 ? object : nullptr;
+}
+
+void Engine::find_targets(Access& access) {
+  access.enclosing = find_enclosing(access);
+  if (access.enclosing) return;
+  access.targets = &targets_;
+  for_each_lane(access.step.lanes, [&](int lane) {
+    const uint64_t address = access.addresses[lane];
+    const Object* meant = pointers_.whole_object_of(access.tags[lane]);
+    if (meant && meant->holds(address, access.size)) {
+      targets_[lane] = meant;
+    } else {
+      targets_[lane] = scene_.variable_near(address) ? nullptr : scene_.live_at(address);
+    }
+  });
+}
+
+Mask Engine::access(Access& access) {
+  const bool is_global = access.space == Space::kGlobal;
+  if (is_global) find_targets(access);
+  Mask refused = 0;
+  for (const auto& checker : checkers_) refused |= checker->on_access(access);
+  // On hardware a stray write has changed whatever lies there.
+  for_each_lane(is_global && access.writes() ? refused : 0, [&](int lane) {
+    if (const Object* victim = scene_.live_at(access.addresses[lane])) memory_.global.spoil(victim);
+  });
+  return access.step.lanes & ~refused;
+}
+
+void Engine::access_unknown_address(const Step& step, Access::Kind kind, std::optional<Space> space,
+                                    const Tags& tags) {
+  gaps.unknown_data = true;
+  if (kind == Access::kRead) return;
+  for_each_run(
+      step.lanes, [&](int lane) { return tags[lane]; },
+      [&](Mask lanes, Tag tag) {
+        const Object* object = pointers_.whole_object_of(tag);
+        const bool anywhere = !space && !object;
+        unseen_writes({.step = {step.site, step.warp, lanes},
+                       .global = !space || space == Space::kGlobal,
+                       .shared = anywhere || space == Space::kShared,
+                       .local = anywhere || space == Space::kLocal,
+                       .object = object});
+      });
+}
+
+void Engine::unseen_writes(const UnseenWrites& writes) {
+  memory_.forget(writes);
+  for (const auto& checker : checkers_) checker->on_unseen_writes(writes);
+}
+
+void Engine::barrier(const Barrier& barrier) {
+  for (const auto& checker : checkers_) checker->on_barrier(barrier);
+}
+
+void Engine::call(const Call& call) {
+  for (const auto& checker : checkers_) checker->on_call(call);
+}
+
+void Engine::assertion(const FailedAssertion& assertion) {
+  for (const auto& checker : checkers_) checker->on_assertion(assertion);
+}
+
+void Engine::trap(const Step& step) {
+  for (const auto& checker : checkers_) checker->on_trap(step);
+}
+
+}  // namespace cudaguard::replay

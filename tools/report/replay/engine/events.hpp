@@ -1,0 +1,99 @@
+// What a front end tells the engine, and the engine tells the checkers. Each event stands for one
+// instruction in some lanes of one warp, and comes before that instruction takes effect.
+#pragma once
+
+#include "tools/report/replay/engine/lineage.hpp"
+#include "tools/report/replay/engine/pointers.hpp"
+
+namespace cudaguard::replay {
+
+/// Who runs which instruction.
+struct Step {
+  Site site{};
+  uint32_t warp = 0;  ///< In its block.
+  Mask lanes = 0;
+
+  /// The lane's number among the threads of its block.
+  uint32_t thread(int lane) const { return warp * kWarpSize + lane; }
+};
+
+/// One call's part of a thread's local memory.
+struct StackFrame {
+  uint32_t base = 0;
+  uint32_t size = 0;  ///< With the arguments of the calls that it makes.
+  /// Its arrays, and all whose address it takes. Only its own parameters lie in front of them.
+  uint32_t variables_offset = 0;
+  uint32_t variables_size = 0;
+};
+
+/// Accesses at known addresses, all in one space and of one size. The arrays are the front end's,
+/// and are valid only during the event and only in the step's lanes.
+struct Access {
+  enum Kind { kRead, kWrite, kAtomic };
+
+  Step step;
+  Kind kind = kRead;
+  Space space = Space::kGlobal;
+  uint32_t size = 0;  ///< For each lane. It is a power of two.
+  const PerLane<uint64_t>& addresses;
+  const Tags& tags = kNoTags;
+  const PerLane<Lineage>* lineages = nullptr;  ///< Of the addresses, if origins are followed.
+
+  // For local memory.
+  StackFrame frame;              ///< The running function's.
+  bool passes_argument = false;  ///< It moves an argument or a result of a call.
+
+  // For global memory. The engine fills these in.
+  /// Set in the common case: all lanes are aligned and stay inside this whole, live object, which
+  /// their pointers stem from.
+  const Object* enclosing = nullptr;
+  const PerLane<const Object*>* targets = nullptr;  ///< Only without `enclosing`.
+
+  bool writes() const { return kind != kRead; }
+
+  /// The pointer's own object if the lane stays inside it, even a freed one. Otherwise the live
+  /// object in which the lane starts, or null.
+  const Object* target(int lane) const { return enclosing ? enclosing : (*targets)[lane]; }
+  /// The target, if it has all of the lane's bytes.
+  const Object* holder(int lane) const {
+    const Object* object = target(lane);
+    return object && object->holds(addresses[lane], size) ? object : nullptr;
+  }
+};
+
+/// The lanes may have written memory that the replay cannot name: they skipped code behind an
+/// unknown condition, used an unknown address, or had to be given up.
+struct UnseenWrites {
+  Step step;
+  bool global = false;
+  bool shared = false;
+  bool local = false;
+  const Object* object = nullptr;  ///< If set, the global writes stay inside it.
+};
+
+/// The lanes arrive at a barrier.
+struct Barrier {
+  enum Scope { kBlock, kWarp };
+
+  Step step;
+  Scope scope = kBlock;
+  bool waits = true;
+  uint32_t number = 0;   ///< Which of the block's barriers.
+  uint32_t threads = 0;  ///< How many complete a block's barrier. Zero for all that are alive.
+  Mask members = 0;      ///< The lanes that complete a warp's barrier.
+};
+
+/// The lanes call a function. A return needs no event, since each access names its frame.
+struct Call {
+  Step step;
+  StackFrame caller;
+};
+
+/// An assertion is false in the lanes. The other fields are those of the lowest.
+struct FailedAssertion {
+  Step step;
+  uint32_t line = 0;  ///< As the driver would print it.
+  Lineage condition;  ///< Of the branch that led here.
+};
+
+}  // namespace cudaguard::replay

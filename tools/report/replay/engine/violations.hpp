@@ -1,0 +1,37 @@
+// Collects what the checkers find, and decides whether it explains what was seen on the device.
+#pragma once
+
+#include "tools/report/replay/engine/events.hpp"
+#include "tools/report/replay/footprint.hpp"
+
+namespace cudaguard::replay {
+
+struct BlockResult {
+  /// The first of each defect, in the order in which they happened.
+  std::vector<Violation> violations;
+  /// The last one ended the block, since it explains what was seen.
+  bool met_goal = false;
+};
+
+class Violations {
+ public:
+  Violations(const Scene& scene, const Goal& goal) : scene_(scene), goal_(goal) {}
+
+  void start_block(uint64_t number);
+  /// Fills in the violation's site, block and thread. It is ignored once the goal has been met.
+  void add(Violation violation, const Step& step, int lane);
+
+  const BlockResult& of_block() const { return result_; }
+
+  Footprint footprint;  ///< Of all the blocks so far, with Goal::kFootprint.
+
+ private:
+  bool meets_goal(const Violation& violation) const;
+
+  const Scene& scene_;
+  const Goal& goal_;
+  uint64_t block_ = 0;
+  BlockResult result_;
+};
+
+}  // namespace cudaguard::replay

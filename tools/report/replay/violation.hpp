@@ -1,0 +1,74 @@
+// What a replay can find in a scene, and which of those things it is looking for.
+#pragma once
+
+#include "tools/report/replay/scene.hpp"
+
+namespace cudaguard::replay {
+
+/// Constant memory counts as global. kParameter is the bank that holds the launch's arguments.
+enum class Space : uint8_t { kGlobal, kShared, kLocal, kParameter };
+
+/// One instruction of the kernel. Only its Code can tell more, such as its line.
+enum class Site : uint64_t {};
+
+/// The element in global memory that a value was computed from.
+struct Origin {
+  uint64_t address = 0;
+  uint32_t size = 0;
+  bool is_float = false;
+};
+
+struct Violation {
+  enum Kind { kOutOfBounds, kFreed, kOutOfReach, kUnmapped, kMisaligned, kAssertion };
+
+  Kind kind = kOutOfBounds;
+  Space space = Space::kGlobal;
+  bool writes = false;
+  uint32_t size = 0;
+  uint64_t address = 0;
+  const Object* object = nullptr;
+  /// Without an object: where the variable, or the shared or local memory, starts and its size.
+  uint64_t start = 0;
+  uint64_t limit = 0;
+  std::string_view variable;
+  Site site{};
+  Dim3 block;
+  Dim3 thread;
+  std::optional<Origin> origin;
+
+  /// Hardware rounds shared memory, local memory and variables up, so this need not fault.
+  bool may_be_in_slack() const {
+    constexpr uint64_t kSlack = 1024;
+    return kind == kOutOfBounds && !object && address - start < limit + kSlack;
+  }
+
+  /// From the start of its object, variable or memory. Addresses on the chip have 32 bits.
+  int64_t offset() const {
+    const auto distance = static_cast<int64_t>(address - (object ? object->address : start));
+    return space != Space::kGlobal && address >> 32 == 0 ? static_cast<int32_t>(distance)
+                                                         : distance;
+  }
+
+  bool is_same_defect(const Violation& other) const {
+    return kind == other.kind && space == other.space && object == other.object &&
+           start == other.start && writes == other.writes && (offset() < 0) == (other.offset() < 0);
+  }
+};
+
+/// Which violation explains what was seen on the device.
+struct Goal {
+  enum Kind { kFault, kMisalignment, kAssertion, kDamage, kAny, kFootprint };
+
+  Kind kind = kAny;
+  uint64_t damaged_byte = 0;
+  uint32_t assertion_line = 0;  ///< Zero for any.
+  std::optional<uint64_t> block;
+  /// With kDamage: where the redzone's buffer starts, if only that buffer's own overrun will do.
+  /// Any of its writes up to `last_damaged_byte` then counts.
+  std::optional<uint64_t> zone_owner;
+  uint64_t last_damaged_byte = 0;
+  /// With kFootprint, which nothing meets: the defect whose accesses are collected.
+  const Violation* defect = nullptr;
+};
+
+}  // namespace cudaguard::replay
