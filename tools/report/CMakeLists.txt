@@ -1,22 +1,27 @@
 pkg_check_modules(elfutils REQUIRED IMPORTED_TARGET libdw libelf)
 find_library(IBERTY_LIBRARY iberty REQUIRED)
 
+file(GLOB checker_sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} replay/checkers/*.cpp)
 add_library(cudaguard_replay STATIC
-  replay/checker.cpp
-  replay/checker_bounds.cpp
-  replay/checker_memory.cpp
-  replay/detours.cpp
+  ${checker_sources}
+  replay/engine/engine.cpp
+  replay/engine/knowledge.cpp
+  replay/engine/memory.cpp
+  replay/engine/pointers.cpp
+  replay/engine/violations.cpp
   replay/footprint.cpp
-  replay/knowledge.cpp
-  replay/origins.cpp
-  replay/registers.cpp
-  replay/roles.cpp
+  replay/ptx/detours.cpp
+  replay/ptx/front_end.cpp
+  replay/ptx/front_end_memory.cpp
+  replay/ptx/origins.cpp
+  replay/ptx/ptx_code.cpp
+  replay/ptx/registers.cpp
   replay/scene.cpp
   replay/search.cpp)
 target_link_libraries(cudaguard_replay PUBLIC cudaguard_ptx Threads::Threads)
 target_compile_options(cudaguard_replay PRIVATE $<$<CONFIG:Release>:-O3>)
 
-file(GLOB report_sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*.cpp)
+file(GLOB report_sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*.cpp replay/*/*.cpp)
 get_target_property(replay_sources cudaguard_replay SOURCES)
 list(REMOVE_ITEM report_sources ${replay_sources})
 add_library(cudaguard_report_core STATIC ${report_sources})

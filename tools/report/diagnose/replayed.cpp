@@ -16,20 +16,21 @@ using replay::Violation;
 
 ReplayStatus status_of(const replay::Replay& replay) {
   const replay::Findings& found = replay.findings;
-  if (found.met_goal) return {"found"};
+  if (found.met_goal) return {ReplayStatus::kFound};
   if (found.gaps.out_of_time) {
-    return {"out-of-time",
+    return {ReplayStatus::kOutOfTime,
             replay.scene
                 ? fmt::format("it ran out of time after {} of {}", grouped(found.blocks_run),
                               counted(replay.scene->launch.grid.count(), "block"))
                 : "no time was left for it"};
   }
   if (!found.gaps.obstacle.empty())
-    return {"unsupported", "it cannot follow the kernel: " + found.gaps.obstacle};
-  if (!replay.scene) return {"no-code", "the kernel's PTX is not to be had"};
+    return {ReplayStatus::kUnsupported, "it cannot follow the kernel: " + found.gaps.obstacle};
+  if (!replay.scene) return {ReplayStatus::kNoCode, "the kernel's PTX is not to be had"};
   if (found.gaps.unknown_data)
-    return {"unknown-data", "some addresses or branches depend on data that it does not have"};
-  return {"nothing", "the kernel's PTX does no such thing on this data"};
+    return {ReplayStatus::kUnknownData,
+            "some addresses or branches depend on data that it does not have"};
+  return {ReplayStatus::kNothing, "the kernel's PTX does no such thing on this data"};
 }
 
 struct Labelled {
@@ -145,7 +146,7 @@ void doubt_if_end_pointer(const Evidence& evidence, const replay::Replay& replay
 }
 
 void explain_misalignment(const Violation& violation, Finding& finding) {
-  finding.kind = "misaligned-address";
+  finding.kind = Kind::kMisalignedAddress;
   finding.access->offset = static_cast<int64_t>(
       violation.address - (finding.buffer ? finding.buffer->address : violation.start));
   finding.summary = fmt::format("{} at an address that is not a multiple of {}", action(violation),
@@ -228,21 +229,21 @@ void adopt_origin(const Evidence& evidence, const replay::Replay& replay, Findin
 
 void adopt_violation(const Evidence& evidence, const replay::Replay& replay, Finding& finding) {
   const Violation& violation = *replay.findings.violation;
-  const auto coordinates = [](ptx::Dim3 at) { return std::array{at.x, at.y, at.z}; };
+  const auto coordinates = [](Dim3 at) { return std::array{at.x, at.y, at.z}; };
   finding.certainty = replay.findings.met_goal ? Certainty::kReplayed : Certainty::kSuspected;
   finding.suspects.clear();
   finding.victims.clear();
   finding.buffer.reset();
   if (violation.object)
     finding.buffer = buffer_of(evidence, replay, *violation.object, *finding.operation);
-  const char* space = violation.space == ptx::Space::kShared   ? "shared"
-                      : violation.space == ptx::Space::kGlobal ? "global"
-                                                               : "local";
-  finding.access =
-      Access{violation.writes, violation.size, std::nullopt, space,
-             Culprit{coordinates(violation.block), coordinates(violation.thread),
-                     std::string(replay.scene->kernel->module->file(violation.instruction->file)),
-                     violation.instruction->line, module_of(evidence, *finding.operation)}};
+  const char* space = violation.space == replay::Space::kShared   ? "shared"
+                      : violation.space == replay::Space::kGlobal ? "global"
+                                                                  : "local";
+  const replay::SourceLine source = replay.scene->code->source_of(violation.site);
+  finding.access = Access{
+      violation.writes, violation.size, std::nullopt, space,
+      Culprit{coordinates(violation.block), coordinates(violation.thread), std::string(source.file),
+              source.line, module_of(evidence, *finding.operation)}};
   adopt_origin(evidence, replay, finding);
   if (violation.kind == Violation::kMisaligned) {
     explain_misalignment(violation, finding);
@@ -261,9 +262,9 @@ void adopt_violation(const Evidence& evidence, const replay::Replay& replay, Fin
                           violation.kind != Violation::kOutOfBounds &&
                           holds_the_pointer(finding, violation);
   // An index is not to blame for the null pointer that it is added to.
-  if (!is_pointer && finding.kind == "null-pointer") finding.value.reset();
+  if (!is_pointer && finding.kind == Kind::kNullPointer) finding.value.reset();
   if (is_pointer) {
-    finding.value->noun = "loaded from";
+    finding.value->is_pointer = true;
   } else if (finding.value) {
     finding.summary += ". The address depends on a loaded value: " + statement(*finding.value);
   }

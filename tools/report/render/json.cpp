@@ -184,7 +184,9 @@ Json access_json(const Access& access) {
 }
 
 Json replay_json(const ReplayStatus& replay) {
-  return {{"status", replay.status}, {"reason", text(replay.reason)}};
+  constexpr std::array kResults = {"found",       "nothing",     "unknown-data",
+                                   "unsupported", "out-of-time", "no-code"};
+  return {{"status", kResults[replay.result]}, {"reason", text(replay.reason)}};
 }
 
 Json change_json(const Change& change) {
@@ -238,7 +240,7 @@ Json finding_json(const Finding& finding) {
       finding.command.empty() ? "" : " To check this launch alone: " + finding.command;
   const Json noticed = {{"name", finding.noticed_by}, {"stack", stack_json(finding.noticed_at)}};
   return {
-      {"kind", finding.kind},
+      {"kind", name_of(finding.kind)},
       {"certainty", kCertainties.at(static_cast<size_t>(finding.certainty))},
       {"summary", finding.summary},
       {"next_step", finding.next_step + command},
