@@ -19,7 +19,6 @@ namespace fs = std::filesystem;
 
 constexpr std::chrono::seconds kTimeLimit{20};
 constexpr std::chrono::seconds kTimeLimitOfPython{120};
-constexpr int kNotFound = 127;
 constexpr int kKilled = 128 + SIGKILL;
 
 std::string answer_of(const Captured& probe) {
@@ -28,10 +27,6 @@ std::string answer_of(const Captured& probe) {
   return "no answer: " + (probe.output.empty()
                               ? fmt::format("the probe ended with status {}", probe.status)
                               : probe.output);
-}
-
-std::string joined(const std::string& first, const std::string& second) {
-  return first + (first.empty() || second.empty() ? "" : ":") + second;
 }
 
 /// For the probes that hold a stream up until the launch has returned.

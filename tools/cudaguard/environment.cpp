@@ -20,10 +20,6 @@ std::string variable(const char* name) {
   return value ? value : "";
 }
 
-std::string joined(const std::string& first, const std::string& second) {
-  return first.empty() || second.empty() ? first + second : first + ":" + second;
-}
-
 void search_first(const fs::path& folder) {
   setenv("LD_LIBRARY_PATH", joined(folder, variable("LD_LIBRARY_PATH")).c_str(), 1);
 }
@@ -50,6 +46,10 @@ std::string anchored(const std::string& log) {
 }
 
 }  // namespace
+
+std::string joined(const std::string& first, const std::string& second) {
+  return first.empty() || second.empty() ? first + second : first + ":" + second;
+}
 
 fs::path installed(const fs::path& relative) {
   fs::path path = fs::read_symlink("/proc/self/exe").parent_path().parent_path() / relative;

@@ -8,6 +8,9 @@
 
 namespace cudaguard::launcher {
 
+/// Two lists with colons between their entries, as one. Either may be empty.
+std::string joined(const std::string& first, const std::string& second);
+
 /// A file of this installation, from the folder above bin/.
 std::filesystem::path installed(const std::filesystem::path& relative);
 

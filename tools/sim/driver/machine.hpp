@@ -100,6 +100,7 @@ bool is_asked_to_block();
 
 /// Valid after cuInit.
 Machine& machine();
+inline Memory& memory() { return machine().memory; }
 void start_machine();
 /// Success once cuInit has succeeded, but not in a forked child or while the process exits.
 CUresult machine_state();

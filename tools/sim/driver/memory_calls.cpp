@@ -16,8 +16,6 @@ struct Physical {
   int device = 0;
 };
 
-Memory& memory() { return machine().memory; }
-
 uint64_t allocate(size_t size, Kind kind) {
   Context& context = current_context();
   require(size > 0, CUDA_ERROR_INVALID_VALUE);

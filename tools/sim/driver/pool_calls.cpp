@@ -8,8 +8,6 @@
 namespace cudaguard::sim {
 namespace {
 
-Memory& memory() { return machine().memory; }
-
 /// The node takes its place and its peers from the pool, but not its memory.
 uint64_t capture_allocation(Stream& stream, const Pool& pool, size_t size) {
   std::vector<CUmemAccessDesc> grants;
