@@ -8,6 +8,8 @@ endif()
 option(CUDAGUARD_TESTS "Build the tests" OFF)
 option(CUDAGUARD_BENCHMARKS "Build the benchmarks" OFF)
 option(CUDAGUARD_WERROR "Treat warnings as errors" OFF)
+option(CUDAGUARD_BUILD_SPEED "Use precompiled headers and unity builds, which hide files from linters" ON)
+set(CUDAGUARD_TEST_TOOLS "" CACHE PATH "Another build folder, whose venv and NVIDIA driver the tests use")
 set(CUDAGUARD_BUNDLE "" CACHE PATH "For the release: the prefix whose libraries are installed as well")
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -24,12 +26,27 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers -fno-semantic-interposition
   $<$<BOOL:${CUDAGUARD_WERROR}>:-Werror>)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
-  add_compile_options(-Wno-restrict)  # GCC 12 sees an overlap in "text" + std::string.
+  # In "text" + std::string, GCC 12 sees overlaps and overruns, depending on what it has inlined.
+  add_compile_options(-Wno-restrict -Wno-array-bounds -Wno-stringop-overflow -Wno-stringop-overread)
 endif()
 include_directories(${PROJECT_SOURCE_DIR})
 if(CUDAGUARD_BUNDLE)
   include_directories(SYSTEM ${CUDAGUARD_BUNDLE}/include)
   add_link_options(-static-libstdc++ -static-libgcc LINKER:-rpath-link,${CUDAGUARD_BUNDLE}/lib)
+endif()
+
+if(CUDAGUARD_BUILD_SPEED AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  # GCC collects its garbage once its heap has 128 MB, and a precompiled header nearly fills that.
+  add_compile_options(--param=ggc-min-heapsize=524288)
+endif()
+if(CMAKE_CXX_COMPILER_LAUNCHER MATCHES "ccache$")
+  # Without this, ccache stores nothing that uses a precompiled header.
+  list(PREPEND CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_SLOPPINESS=pch_defines,time_macros)
+endif()
+if(CUDAGUARD_TEST_TOOLS)
+  foreach(folder venv nvidia-driver)
+    file(CREATE_LINK ${CUDAGUARD_TEST_TOOLS}/${folder} ${PROJECT_BINARY_DIR}/${folder} SYMBOLIC)
+  endforeach()
 endif()
 
 include(cmake/Dependencies.cmake)
@@ -68,4 +85,8 @@ endif()
 
 if(CUDAGUARD_BENCHMARKS OR CUDAGUARD_TESTS)
   add_subdirectory(benchmarks)
+endif()
+
+if(CUDAGUARD_BUILD_SPEED)
+  include(cmake/BuildSpeed.cmake)
 endif()

@@ -22,10 +22,12 @@ FUZZ_SECONDS ?= 60
 configure = cmake -S . -B $(BUILD) $(CMAKE_FLAGS) \
 	$$([ ! -f $(BUILD)/CMakeCache.txt ] && command -v ninja >/dev/null && echo -GNinja)
 build = cmake --build $(BUILD) --parallel $(JOBS)
+demo_target = $(patsubst demo_kernels/%.cu,demo_%,$(wildcard demo_kernels/$(DEMO).cu))
 pytest = CUDAGUARD_BUILD=$(BUILD) PYTHONDONTWRITEBYTECODE=1 $(BUILD)/venv/bin/pytest -q -rs \
 	-p no:cacheprovider --numprocesses $(JOBS) --dist loadfile
 
-.PHONY: all demo test torch-env test-torch wheel test-python fuzz bench lint gpu-bundle test-build clean
+.PHONY: all demo test torch-env test-torch wheel test-python fuzz bench lint gpu-bundle test-tools \
+	test-build clean
 .NOTPARALLEL:
 
 all:
@@ -36,12 +38,14 @@ all:
 demo: $(if $(filter pytorch/%,$(DEMO)),torch-env)
 	@scripts/install-packages build
 	$(configure)
-	$(build) --target all demos
+	$(build) --target all demo_has_gpu $(demo_target)
 	@scripts/demo $(BUILD) $(DEMO)
 
-test-build:
+test-tools:
 	@scripts/install-packages build test bench
 	@scripts/prepare-tests $(BUILD)
+
+test-build: test-tools
 	$(configure) -DCUDAGUARD_TESTS=ON
 	$(build)
 
@@ -80,8 +84,11 @@ bench:
 	$(build)
 	scripts/bench $(BUILD)
 
-lint: test-build
-	scripts/lint $(BUILD) $(JOBS)
+# clang-tidy needs a plain command for each file. So it gets a folder of its own, where nothing is built.
+lint: test-tools
+	cmake -S . -B $(BUILD)/lint $(CMAKE_FLAGS) -GNinja -DCUDAGUARD_TESTS=ON -DCUDAGUARD_BUILD_SPEED=OFF \
+		-DCUDAGUARD_TEST_TOOLS=$(abspath $(BUILD))
+	scripts/lint $(BUILD)/lint $(JOBS)
 
 gpu-bundle: test-build
 	@scripts/make-gpu-bundle $(BUILD)

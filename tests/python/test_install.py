@@ -211,7 +211,8 @@ def test_without_a_toolkit_nvidias_pip_packages_stand_in(tmp_path):
     assert "nvcc was not found" in run(*configure, **without).stderr
 
     succeed(sys.executable, "-m", "pip", "install", "--target", "packages", *packages)
-    succeed(*configure, f"-DCMAKE_PREFIX_PATH={tmp_path}/packages", **without)
+    file_by_file = "-DCUDAGUARD_BUILD_SPEED=OFF"
+    succeed(*configure, file_by_file, f"-DCMAKE_PREFIX_PATH={tmp_path}/packages", **without)
     # One target for each use of the toolkit: nvcc, the driver's and CUPTI's headers, and CUDA 12's.
     objects = [
         "shim/CMakeFiles/cudaguard_core.dir/hooks/call_table.cpp.o",

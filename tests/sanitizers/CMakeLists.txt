@@ -10,7 +10,6 @@ foreach(sanitizer thread address)
   add_library(${target} SHARED ${sources})
   set_target_properties(${target} PROPERTIES OUTPUT_NAME cudaguard_${sanitizer}
     EXPORT_COMPILE_COMMANDS OFF)
-  target_precompile_headers(${target} PRIVATE ${shim}/guard/services.hpp)
   target_compile_definitions(${target} PRIVATE CUDAGUARD_TOOLKIT_ROOT="${CUDA_ROOT}"
     OWN_KERNELS_PTX="${shim}/device/own_kernels.ptx"
     DESCRIBE_TENSORS_SCRIPT="${shim}/frameworks/torch/describe_tensors.py")
