@@ -15,9 +15,10 @@ from pathlib import Path
 import pluggy
 import pytest
 
+from ._testing import MARKER as MARKER
+
 # Set by the supervisor for its child alone: the run's folder.
 RUN_VARIABLE = "CUDAGUARD_PYTEST"
-MARKER = "cudaguard_allow"
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:

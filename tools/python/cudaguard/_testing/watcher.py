@@ -15,7 +15,7 @@ from typing import Any
 import pytest
 
 from .. import _attach, _mailbox, _shim
-from ..pytest_plugin import MARKER
+from . import MARKER
 from .findings import KINDS, Finding, fail
 from .journal import journal_of
 
