@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 from pytest_support import Run, write
 from support import BUILD, DEMOS, PATIENT, PROGRAMS, TESTS, environment, run
+from version_support import VERSION, assert_shows_the_version
 
 ROOT = TESTS.parent
 GLIBC = re.compile(r"lib(c|m|dl|rt|pthread)\.so\.\d|ld-linux.*|linux-vdso.*")
@@ -87,6 +88,11 @@ def test_the_wheel_does_the_main_job(venv):
     assert_does_the_main_job(venv / "bin")
 
 
+def test_the_wheel_and_its_parts_show_the_same_version(wheel, venv):
+    assert wheel.name.startswith(f"cudaguard-{VERSION}-")
+    assert_shows_the_version(venv / "bin", venv / "bin/python")
+
+
 def test_the_wheel_needs_only_glibc(venv):
     (package,) = venv.glob("lib/*/site-packages/cudaguard")
     binaries = [*binaries_in(package), venv / "bin/cudaguard"]
@@ -140,7 +146,6 @@ def test_the_command_leaves_signals_variables_and_status_alone(venv, ignored):
 def test_the_module_is_both_commands(venv):
     module = (venv / "bin/python", "-m", "cudaguard")
     assert succeed(*module, "path") == succeed(venv / "bin/cudaguard", "path")
-    assert succeed(*module, "report", "--version").startswith("cudaguard-report ")
     assert run(*module, "path", "more").returncode == 2
 
 

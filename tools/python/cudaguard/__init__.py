@@ -6,11 +6,23 @@ Importing this does nothing to the process. `enable()` attaches, as does `%load_
 from __future__ import annotations
 
 import sys
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ._installation import library_path
 
 __all__ = ["enable", "library_path"]
+
+if TYPE_CHECKING:
+    __version__: str
+else:
+
+    def __getattr__(name: str) -> str:
+        """Reads `__version__` from the package's metadata on demand, since that import is slow."""
+        if name != "__version__":
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from importlib.metadata import version
+
+        return version(__name__)
 
 
 def enable(**options: str | float | bool) -> None:
