@@ -25,16 +25,14 @@ if(CUDAGUARD_TESTS)
 endif()
 
 # These compile several source files as one, so names at file scope must differ within a target.
-get_directory_property(sim_targets DIRECTORY tools/sim BUILDSYSTEM_TARGETS)
-list(REMOVE_ITEM sim_targets cudaguard_sim_common)
-set_target_properties(cudaguard ${sim_targets} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 7)
+set_target_properties(cudaguard ${sim_libraries} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 7)
 # The first defines every call as a weak symbol. The second takes as long as a whole batch.
 set_source_files_properties(tools/sim/missing_calls.cpp tools/sim/driver/entry_points.cpp
   DIRECTORY tools/sim PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 # Code that runs once for a call or a finding is optimised less. The shim keeps -O2, and the executor
 # and the replay keep -O3.
-foreach(target cudaguard_report_core ${sim_targets})
+foreach(target cudaguard_report_core ${sim_libraries})
   target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O1>)
 endforeach()
 foreach(target cudaguard cudaguard-report)

@@ -12,14 +12,19 @@ target_compile_definitions(unit_tests PRIVATE
   CALLS_LEFT_OUT="${CMAKE_CURRENT_SOURCE_DIR}/nvidia/calls_left_out.txt"
   CUDA_ROOT="${CUDA_ROOT}"
   NVIDIA_DRIVER="${PROJECT_BINARY_DIR}/nvidia-driver/cuda-compat/libcuda.so.1")
-gtest_discover_tests(unit_tests DISCOVERY_MODE PRE_TEST)
+# The tests of DamagedLog get their logs by running demos under the shim. The labels are described below.
+gtest_discover_tests(unit_tests DISCOVERY_MODE PRE_TEST TEST_FILTER DamagedLog.* PROPERTIES LABELS quick)
+gtest_discover_tests(unit_tests DISCOVERY_MODE PRE_TEST TEST_FILTER -DamagedLog.*
+  PROPERTIES LABELS quick LABELS host)
 
-# test_program(NAME SOURCE [nvcc flags...])
-set(programs)
+# test_program(NAME SOURCE [nvcc flags...]) adds the target program_NAME.
+add_custom_target(test_programs ALL)
+add_dependencies(test_programs demos)
 set(usual ${NVCC_USUAL_FLAGS})
 macro(test_program name source)
   add_cuda_program(${CMAKE_CURRENT_BINARY_DIR}/programs/${name} programs/${source}.cu ${ARGN})
-  list(APPEND programs ${CMAKE_CURRENT_BINARY_DIR}/programs/${name})
+  add_custom_target(program_${name} DEPENDS ${CMAKE_CURRENT_BINARY_DIR}/programs/${name})
+  add_dependencies(test_programs program_${name})
   list(APPEND listed ${source})
 endmacro()
 
@@ -59,8 +64,6 @@ foreach(file ${program_sources})
     test_program(${stem} ${stem} ${usual} ${uses_driver})
   endif()
 endforeach()
-add_custom_target(test_programs ALL DEPENDS ${programs})
-add_dependencies(test_programs demos)
 
 add_library(unknown_torch SHARED programs/unknown_torch.cpp)
 set_target_properties(unknown_torch PROPERTIES OUTPUT_NAME torch_cuda
@@ -104,3 +107,19 @@ foreach(file ${scenario_files})
   set_tests_properties(${name} PROPERTIES
     ENVIRONMENT "CUDAGUARD_BUILD=${PROJECT_BINARY_DIR};PYTHONDONTWRITEBYTECODE=1")
 endforeach()
+
+# Each of the two labels has a target that builds just what its tests need.
+# A test of the label `host` preloads nothing, so it can run when all code is under a sanitizer.
+set_property(TEST test_kept_logs APPEND PROPERTY LABELS host)
+add_custom_target(host_tests)
+add_dependencies(host_tests unit_tests cudaguard cudaguard-report)
+
+# The label `quick` is for the edit loop, and must stay under two minutes on two cores.
+set_property(TEST test_call_findings test_graphs test_kept_logs test_launch_findings test_redzones
+  test_values test_verdicts APPEND PROPERTY LABELS quick)
+set(quick_programs bad_calls bad_calls_per_thread bad_launches bad_launches_bare
+  bad_launches_optimized driver_api graphs misleading overruns padding values)
+list(TRANSFORM quick_programs PREPEND program_)
+add_custom_target(quick_tests)
+add_dependencies(quick_tests host_tests cudaguard_shim ${sim_libraries} ${quick_programs}
+  demo_double_free demo_out_of_bounds)

@@ -124,3 +124,8 @@ add_sim_runtime(${CUDA_MAJOR} ${CUDA_INCLUDE_DIR})
 if(CUDA_12_PACKAGES AND NOT CUDA_MAJOR EQUAL 12)
   add_sim_runtime(12 ${CUDA_12_INCLUDE})
 endif()
+
+# Every library that stands in for one of NVIDIA's, or is preloaded beside them.
+get_directory_property(targets BUILDSYSTEM_TARGETS)
+list(REMOVE_ITEM targets cudaguard_sim_common)
+set(sim_libraries ${targets} PARENT_SCOPE)
