@@ -2,6 +2,10 @@
 # make demo         shows a defect without and with the guard (DEMO=name picks one of demo_kernels/,
 #                   such as pytorch/late_label)
 # make test         runs the tests
+# make test-quick   runs the unit tests and the main scenarios, and builds only what they need
+# make test-asan    runs the unit tests and the report under ASan and UBSan, in build/asan
+# make test-tsan    runs them under TSan, in build/tsan
+# make coverage     shows which lines the quick tests reach, with the details in build/coverage/html
 # make torch-env    installs a PyTorch that runs on the simulated device, as build/torch-env
 # make test-torch   runs the tests that need PyTorch or other versions of Python
 # make wheel        builds the release wheel, for glibc 2.28, into build/dist
@@ -26,8 +30,8 @@ demo_target = $(patsubst demo_kernels/%.cu,demo_%,$(wildcard demo_kernels/$(DEMO
 pytest = CUDAGUARD_BUILD=$(BUILD) PYTHONDONTWRITEBYTECODE=1 $(BUILD)/venv/bin/pytest -q -rs \
 	-p no:cacheprovider --numprocesses $(JOBS) --dist loadfile
 
-.PHONY: all demo test torch-env test-torch wheel test-python fuzz bench lint gpu-bundle test-tools \
-	test-build clean
+.PHONY: all demo test test-quick test-asan test-tsan coverage torch-env test-torch wheel test-python \
+	fuzz bench lint gpu-bundle test-tools test-build clean
 .NOTPARALLEL:
 
 all:
@@ -51,6 +55,28 @@ test-build: test-tools
 
 test: test-build
 	ctest --test-dir $(BUILD) --output-on-failure --no-tests=error --parallel $(JOBS)
+
+test-quick: test-tools
+	$(configure) -DCUDAGUARD_TESTS=ON
+	$(build) --target quick_tests
+	ctest --test-dir $(BUILD) --output-on-failure --no-tests=error --parallel $(JOBS) -L quick
+
+# The presets' folders are always in build/, and take their test tools from there.
+test-asan test-tsan coverage: override BUILD = build
+
+test-asan test-tsan: test-%: test-tools
+	cmake --preset $*
+	cmake --build --preset $* --parallel $(JOBS)
+	ctest --preset $* --parallel $(JOBS)
+
+coverage: test-tools
+	@scripts/install-packages coverage
+	cmake --preset coverage
+	cmake --build --preset coverage --parallel $(JOBS)
+	find build/coverage -name '*.gcda' -delete
+	ctest --preset coverage --parallel $(JOBS)
+	mkdir -p build/coverage/html
+	gcovr -j $(JOBS) --print-summary --html-details build/coverage/html/index.html build/coverage
 
 # That PyTorch needs the simulated CUDA 12 runtime, whose headers prepare-tests fetches.
 torch-env:
