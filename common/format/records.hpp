@@ -160,10 +160,9 @@ struct CellLineRecord {
 };
 
 struct PythonFrame {
-  /// In `line`: native code called this frame.
-  static constexpr uint32_t kEntry = 1U << 31;
   FunctionId function;
-  uint32_t line;
+  uint32_t line : 31;
+  uint32_t is_entry : 1;  ///< Native code called this frame.
 };
 
 /// Tail: PythonFrame[], innermost first.

@@ -84,7 +84,7 @@ log::PythonStackId PythonStacks::intern(std::span<const python::Frame> frames) {
       line->second = reader_->line_of(frames[i]);
       python::record_cell_line(writer_, reader_->code_of(frames[i]).file.utf8(), line->second);
     }
-    records[i] = {code.id, line->second | (frames[i].is_entry != 0 ? log::PythonFrame::kEntry : 0)};
+    records[i] = {code.id, line->second, frames[i].is_entry != 0};
   }
   const std::string_view key = log::bytes_of(records.data(), count);
   if (const auto known = stacks_.find(key); known != stacks_.end()) return known->second;

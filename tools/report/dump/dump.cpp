@@ -114,9 +114,8 @@ void function_tail(const RecordView& record, Tail& tail) {
 
 void python_stack_tail(const RecordView& /*record*/, Tail& tail) {
   tail.items<log::PythonFrame>("function:line", kAll, [](log::PythonFrame frame) {
-    constexpr uint32_t kEntry = log::PythonFrame::kEntry;
-    return fmt::format("{}:{}{}", static_cast<uint32_t>(frame.function), frame.line & ~kEntry,
-                       (frame.line & kEntry) != 0 ? "|entry" : "");
+    return fmt::format("{}:{}{}", static_cast<uint32_t>(frame.function), uint32_t{frame.line},
+                       frame.is_entry != 0 ? "|entry" : "");
   });
 }
 

@@ -21,13 +21,13 @@ std::vector<Stack> python_frames(const ProcessLog& process, log::PythonStackId i
   bool starts_run = true;
   for (const log::PythonFrame frame : stack->second) {
     if (starts_run) runs.emplace_back();
-    starts_run = (frame.line & log::PythonFrame::kEntry) != 0;
+    starts_run = frame.is_entry != 0;
     const auto known = process.functions.find(frame.function);
     const PythonFunction function =
         known == process.functions.end() ? PythonFunction() : known->second;
     runs.back().push_back({.function = function.name,
                            .file = function.file,
-                           .line = frame.line & ~log::PythonFrame::kEntry,
+                           .line = frame.line,
                            .is_python = true,
                            .source_modified_ns = function.modified_ns});
     Frame& added = runs.back().back();
