@@ -20,6 +20,9 @@ struct CUctx_st {};
 namespace null_driver {
 namespace {
 
+/// The kernels copy nothing, so all buffers are placed where their redzones have this pattern.
+constexpr char kPattern = cudaguard::zone_pattern(0);
+
 uint64_t call_count = 0;
 CUctx_st the_context;
 CUfunc_st serve_kernel;
@@ -80,6 +83,7 @@ CUresult cuModuleLoadData(CUmodule*, const void*) { return done(); }
 
 CUresult cuMemAlloc(CUdeviceptr* address, size_t size) {
   static CUdeviceptr next = CUdeviceptr{0x6f} << 40;
+  while (cudaguard::zone_pattern(next + size) != kPattern) next += 512;
   return answer(address, std::exchange(next, next + (size + 511) / 512 * 512));
 }
 
@@ -91,7 +95,7 @@ CUresult cuStreamQuery(CUstream) {
 
 // Whatever the shim reads from the device is a whole redzone, and a buffer that never changes.
 CUresult cuMemHostRegister(void* memory, size_t size, unsigned) {
-  std::memset(memory, cudaguard::kZonePattern, size);
+  std::memset(memory, kPattern, size);
   return done();
 }
 

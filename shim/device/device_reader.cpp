@@ -14,12 +14,13 @@ constexpr int kMostAttempts = 32;
 constexpr uint64_t room_for(uint64_t size) { return size + 2 * StagingBuffer::kCell; }
 
 void inspect(DeviceReader::ZoneJob& job, std::string_view bytes) {
+  const char pattern = job.zone->pattern;
   // All bytes are equal if each equals the next, and memcmp is much faster than a search.
   job.is_damaged =
-      bytes[0] != kZonePattern || std::memcmp(bytes.data(), &bytes[1], bytes.size() - 1) != 0;
+      bytes[0] != pattern || std::memcmp(bytes.data(), &bytes[1], bytes.size() - 1) != 0;
   if (!job.is_damaged) return;
-  job.first = job.zone->address + bytes.find_first_not_of(kZonePattern);
-  job.last = job.zone->address + bytes.find_last_not_of(kZonePattern);
+  job.first = job.zone->address + bytes.find_first_not_of(pattern);
+  job.last = job.zone->address + bytes.find_last_not_of(pattern);
 }
 
 }  // namespace
@@ -183,10 +184,10 @@ void DeviceReader::run(std::span<Request> requests) {
 std::optional<CUresult> DeviceReader::begin_batch(std::span<Request> requests, Mark mark) {
   const OwnKernels* own = kernels();
   if (!own || !staging_.is_mapped()) return std::nullopt;
-  const auto add = [&](uint64_t address, uint64_t size, const char* place, ZoneJob*,
+  const auto add = [&](uint64_t address, uint64_t size, const char* place, ZoneJob* job,
                        const Request*) {
     return place ? staging_.add_copy(address, size, place)
-                 : staging_.add_fill(address, size, kZonePattern);
+                 : staging_.add_fill(address, size, job->zone->pattern);
   };
   // From the check until the batch can be withdrawn, a free in another thread waits.
   const CUresult result = staging_buffers_.between_frees([&] {
@@ -240,13 +241,13 @@ bool DeviceReader::run_copies(std::span<Request> requests) {
     bool issued = false;
     const CUresult result = probe_.beside_captures(stream_.handle, [&] {
       CUresult taken = CUDA_SUCCESS;
-      for_each_place(requests,
-                     [&](uint64_t address, uint64_t size, char* place, ZoneJob*, const Request*) {
-                       taken = place ? driver_.download(place, address, size, stream_.handle)
-                                     : driver_.fill(address, kZonePattern, size, stream_.handle);
-                       issued = issued || taken == CUDA_SUCCESS;
-                       return taken == CUDA_SUCCESS;
-                     });
+      for_each_place(requests, [&](uint64_t address, uint64_t size, char* place, ZoneJob* job,
+                                   const Request*) {
+        taken = place ? driver_.download(place, address, size, stream_.handle)
+                      : driver_.fill(address, job->zone->pattern, size, stream_.handle);
+        issued = issued || taken == CUDA_SUCCESS;
+        return taken == CUDA_SUCCESS;
+      });
       return taken;
     });
     const CUresult state =

@@ -154,8 +154,8 @@ void Incidents::damage(const Context& context, const Damage& damage, const Pendi
                        const CallSite& site, uint32_t flags) {
   const log::BufferRecord& owner = damage.owner.record;
   const log::OperationRecord culprit = launch ? launch->operation.record : log::OperationRecord{};
-  const Site where{log::Cause::kDamage, culprit.symbol, culprit.stack, owner.allocated_at,
-                   owner.freed_at};
+  const Site where{log::Cause::kDamage, culprit.symbol, culprit.stack,
+                   owner.allocated_at,  owner.freed_at, {damage.reaches_end_of_zone()}};
   if (damage.is_beside_other) flags |= log::kBesideOtherDamage;
   const auto turn = take_turn();
   if (count_repeat(where)) return;

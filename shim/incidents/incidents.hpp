@@ -13,11 +13,17 @@
 
 namespace cudaguard {
 
+/// Damage this near to a zone's edge may be that of one element which lies across the edge.
+inline constexpr uint64_t kLargestElement = 16;
+
 /// A changed pattern in the zone of `owner`.
 struct Damage {
   ShadowMap::Buffer owner;
   log::DamageRecord record{};
   bool is_beside_other = false;  ///< See log::kBesideOtherDamage.
+
+  /// If so, it may go on into another buffer. A small gap may lie between two elements.
+  bool reaches_end_of_zone() const { return record.zone_end - record.last <= kLargestElement; }
 };
 
 /// The buffers from one place in the program that were never freed.
@@ -88,7 +94,7 @@ class Incidents {
     log::StackId stack{};
     log::StackId allocated_at{};  ///< Of the buffer.
     log::StackId freed_at{};
-    /// For a bad call, in which way its pointer is wrong.
+    /// For a bad call, in which way its pointer is wrong. For damage, whether it may have a victim.
     std::array<bool, 3> flaws{};
 
     // NOLINTNEXTLINE(modernize-use-nullptr): it misreads the generated comparison.

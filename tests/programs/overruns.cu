@@ -102,6 +102,25 @@ SCENARIO(across_anothers_redzone) {
   sweep<<<1, 200>>>(items, other, other - items + 10);
 }
 
+template <class T>
+__global__ void accumulate(T* sums, long at) {
+  sums[at] += T(1e-6);
+}
+__global__ void copy_items(int* to, const int* from) { to[threadIdx.x] = from[threadIdx.x]; }
+__global__ void clear_items(int* items) { items[threadIdx.x] = 0; }
+
+SCENARIO(adds_to_a_float) { accumulate<<<1, 1>>>(on_device<float>(20), 20); }
+SCENARIO(adds_to_a_double) { accumulate<<<1, 1>>>(on_device<double>(20), 20); }
+SCENARIO(copies_past_both_ends) {
+  int* to = on_device(20);
+  copy_items<<<1, 24>>>(to, on_device(20));
+}
+SCENARIO(overrun_that_grows) {
+  int* items = on_device(20);
+  on_device(1000);
+  for (const int threads : {21, 22, 1000}) clear_items<<<1, threads>>>(items);
+}
+
 SCENARIO(same_overrun_again) {
   int* items = on_device(10);
   for (int round = 0; round < 5; ++round) store<<<1, 1>>>(items, 10);

@@ -49,6 +49,22 @@ def test_a_far_write_into_a_redzone_is_not_laid_at_its_owner_for_sure(scenario):
     assert (replayed["certainty"], replayed["buffer"]["size"]) == ("replayed", 40)
 
 
+@pytest.mark.parametrize("options", ["", "own_kernel=off"])
+@pytest.mark.parametrize(
+    ("scenario", "size"),
+    [("adds_to_a_float", 80), ("adds_to_a_double", 160), ("copies_past_both_ends", 80)],
+)
+def test_a_write_of_what_was_read_from_a_redzone_changes_it(scenario, size, options):
+    finding = guarded("overruns", scenario, options=options).finding
+    assert (finding["kind"], finding["buffer"]["size"]) == ("out-of-bounds", size)
+    assert (finding["access"]["type"], finding["access"]["offset"]) == ("write", size)
+
+
+def test_an_overrun_that_grows_past_the_redzone_is_reported_again():
+    small, large = guarded("overruns", "overrun_that_grows").report["findings"]
+    assert (small["count"], large["count"], large["operation"]["index"]) == (2, 1, 3)
+
+
 def test_the_same_overrun_is_one_finding():
     assert guarded("overruns", "same_overrun_again").finding["count"] == 5
 

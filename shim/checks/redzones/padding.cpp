@@ -66,12 +66,12 @@ bool Padding::hold_back(const CallSite& site, const ShadowMap::Buffer& freed) {
       freed.is_exported || freed.context != site.context) {
     return false;
   }
+  const auto zone = std::make_shared<Zone>(freed.record.address, freed.padded_size());
   const auto poison = [&] {
     if (probe_.has_open_capture()) return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
     CUresult result = driver_.synchronize_context();
     if (result == CUDA_SUCCESS)
-      result =
-          driver_.fill(freed.record.address, kZonePattern, freed.padded_size(), CU_STREAM_LEGACY);
+      result = driver_.fill(zone->address, zone->pattern, zone->size, CU_STREAM_LEGACY);
     return result == CUDA_SUCCESS ? driver_.synchronize_context() : result;
   };
   if (!driver_.fill.function || !is_safe_to_wait(site) ||
@@ -81,7 +81,7 @@ bool Padding::hold_back(const CallSite& site, const ShadowMap::Buffer& freed) {
   }
 
   ShadowMap::Buffer held = freed;
-  held.zone = std::make_shared<Zone>(freed.record.address, freed.padded_size());
+  held.zone = zone;
   held.zone->whole_at = memory_.zone_epoch.load();
   held.uses.reset();
   memory_.quarantine.add(held);

@@ -3,12 +3,6 @@
 #include "common/device_layout.hpp"
 
 namespace cudaguard {
-namespace {
-
-/// Damage this near to a zone's edge may be that of one element which lies across the edge.
-constexpr uint64_t kLargestElement = 16;
-
-}  // namespace
 
 bool ZoneWatch::miss(const Job& job, log::Gap why) {
   if (job.is_argument && !job.zone->is_gone) gap_ = std::min(gap_.value_or(why), why);

@@ -9,9 +9,16 @@
 
 namespace cudaguard {
 
-/// As a float, a half or a bfloat16 it is finite, since a NaN would spread from a harmless
-/// over-read.
-inline constexpr char kZonePattern = '\xcb';
+/// The byte that fills a zone which ends at this address.
+///
+/// In every float type it makes a tiny, finite number. Adding any ordinary value to that changes
+/// it, and a harmless over-read spreads no NaN. Neighbours get different bytes, or else a kernel
+/// that copies one buffer's redzone into another's would change nothing.
+constexpr char zone_pattern(uint64_t end) {
+  constexpr uint64_t kFirst = 0x85;
+  constexpr uint64_t kCount = 23;  // A prime, so that no usual size of buffer is a multiple of it.
+  return static_cast<char>(kFirst + end / 512 % kCount);
+}
 
 inline constexpr const char* kPaddingHint =
     "the device is out of memory, and cudaguard's redzones take some of it. If the program fits "
@@ -22,6 +29,7 @@ struct Zone {
 
   const uint64_t address;
   const uint64_t size;
+  const char pattern = zone_pattern(address + size);
   /// Memory::zone_epoch when the pattern was last known to be whole. Zero until it is written.
   std::atomic<uint64_t> whole_at{0};
   /// Its owner has been freed, so the bytes may be anybody's.
