@@ -42,8 +42,10 @@ struct RunHead {
   RunSlot shared_slot;
   uint32_t slots_taken;  ///< It may rise past the number that there are.
   uint32_t reserved;
-  /// From the simulated device: why it could not run a kernel, and whether it was told to run none.
-  std::array<char, 4087> simulators_lack;
+  // From the simulated device: why it could not run a kernel, the first other call that it lacked,
+  // and whether it was told to run no kernel.
+  std::array<char, 2044> simulators_lack;
+  std::array<char, 2043> missing_call;
   bool skips_kernels;
 };
 

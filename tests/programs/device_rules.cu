@@ -350,6 +350,12 @@ SCENARIO(prints_a_missing_call) {
   EXPECT_EQ(cudaMallocArray(&array, &format, 16, 16), cudaErrorNotSupported);
 }
 
+SCENARIO(prints_a_fault_behind_a_missing_call) {
+  prints_a_missing_call();
+  store<<<1, 1>>>(static_cast<int*>(nullptr), 1);
+  EXPECT_EQ(cudaDeviceSynchronize(), cudaErrorIllegalAddress);
+}
+
 __global__ void performance_event(int run) {
   if (run) asm volatile("pmevent 1;");
 }

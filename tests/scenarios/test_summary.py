@@ -179,3 +179,11 @@ def test_a_lack_of_the_simulated_device_fails_the_run_but_is_no_finding(program,
 def test_so_does_a_static_runtime():
     result = run(*RUN, "sh", "-c", f"{PROGRAMS}/one_launch_static; true")
     assert (result.returncode, "could not run" in result.stderr) == (1, True)
+
+
+@simulated_only
+def test_a_finding_behind_a_call_that_the_simulated_device_lacks_says_so():
+    alone = guarded("device_rules", "prints_a_missing_call")
+    assert (alone.status, len(alone.summary.splitlines())) == (0, 1)
+    summary = " ".join(guarded("device_rules", "prints_a_fault_behind_a_missing_call").summary.split())
+    assert "no defect of the program. The first such call: cudaMallocArray" in summary

@@ -130,6 +130,13 @@ std::string summary_of(const RunNews& news) {
         "nothing about the program. The reason: " +
         lack);
   }
+  if (const std::string call = text_in(news.head.missing_call);
+      !call.empty() && total(news, &RunSlot::findings) > 0) {
+    text += paragraph(
+        "A call failed only because the simulated device lacks it, so a finding may be a "
+        "consequence of that and no defect of the program. The first such call: " +
+        call);
+  }
   if (const std::string command = report_command(news); !command.empty())
     text += "  full report: " + command + '\n';
   if (const std::string verdict = first_verdict(news); !verdict.empty()) {

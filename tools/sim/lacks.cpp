@@ -12,6 +12,8 @@
 namespace cudaguard::sim {
 namespace {
 
+constexpr size_t kLongestReason = 300;
+
 /// Read when the library is loaded, since the program may clear its environment.
 const char* const board_path = std::getenv(kRunVariable);
 
@@ -29,9 +31,13 @@ void tell_launcher(size_t offset, std::string_view bytes) {
 }  // namespace
 
 void cannot_run(const std::string& reason) {
-  constexpr size_t kLongestReason = 300;
   complain(reason);
   tell_launcher(offsetof(RunHead, simulators_lack), reason.substr(0, kLongestReason));
+}
+
+void lacks_call(const std::string& reason) {
+  complain(reason);
+  tell_launcher(offsetof(RunHead, missing_call), reason.substr(0, kLongestReason));
 }
 
 void tell_of_skipped_kernels() { tell_launcher(offsetof(RunHead, skips_kernels), "\1"); }

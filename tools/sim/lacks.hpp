@@ -9,6 +9,10 @@ namespace cudaguard::sim {
 /// As complain(), for work of the program's that is left undone.
 void cannot_run(const std::string& reason);
 
+/// As complain(), for a call that runs no kernel. The program may do without it, or may go on to
+/// use a result that it never got.
+void lacks_call(const std::string& reason);
+
 /// For kernels=skip.
 void tell_of_skipped_kernels();
 

@@ -2,7 +2,6 @@
 // name. The build lists the names; a real definition overrides the weak one here.
 #include "common/any_of_words.hpp"
 #include "tools/sim/lacks.hpp"
-#include "tools/sim/settings.hpp"
 
 namespace {
 
@@ -12,7 +11,7 @@ int fail_by_name(const char* name) {
   const bool runs_kernels = std::string_view(name).find("Launch") != std::string_view::npos ||
                             (starts_with_any(name, {"cublas"}) &&
                              !starts_with_any(name, {"cublasGet", "cublasSet", "cublasLogger"}));
-  (runs_kernels ? sim::cannot_run : sim::complain)(std::string(name) + " is not implemented");
+  (runs_kernels ? sim::cannot_run : sim::lacks_call)(std::string(name) + " is not implemented");
   return NOT_SUPPORTED_CODE;
 }
 

@@ -4,6 +4,7 @@
 #include "tools/sim/driver/graph_api.hpp"
 #include "tools/sim/driver/graph_memory.hpp"
 #include "tools/sim/driver/launch.hpp"
+#include "tools/sim/lacks.hpp"
 
 namespace cudaguard::sim {
 namespace {
@@ -141,7 +142,7 @@ void api::instantiate_with(CUgraphExec* executable, CUgraph graph,
   require(!graph->has_memory_nodes || (graph->executable.expired() && !graph->is_child),
           CUDA_ERROR_NOT_SUPPORTED);
   if ((p.flags & CUDA_GRAPH_INSTANTIATE_FLAG_DEVICE_LAUNCH) != 0) {
-    complain("graphs for launch from the device are not implemented");
+    lacks_call("graphs for launch from the device are not implemented");
     throw Failure{CUDA_ERROR_NOT_SUPPORTED};
   }
   p.hErrNode_out = node_on_a_cycle(*graph);

@@ -6,6 +6,7 @@
 #include "tools/sim/driver/api.hpp"
 #include "tools/sim/driver/capture.hpp"
 #include "tools/sim/driver/graph_memory.hpp"
+#include "tools/sim/lacks.hpp"
 
 namespace cudaguard::sim {
 namespace {
@@ -56,7 +57,8 @@ uint64_t seen_by(bool device, const Allocation& allocation, uint64_t address) {
 }
 
 [[noreturn]] void lacks(CUpointer_attribute attribute) {
-  complain("cuPointerGetAttribute: attribute " + std::to_string(attribute) + " is not implemented");
+  lacks_call("cuPointerGetAttribute: attribute " + std::to_string(attribute) +
+             " is not implemented");
   throw Failure{CUDA_ERROR_NOT_SUPPORTED};
 }
 

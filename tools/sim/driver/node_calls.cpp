@@ -1,6 +1,7 @@
 // The calls on what a node does.
 #include "tools/sim/driver/graph_api.hpp"
 #include "tools/sim/driver/launch.hpp"
+#include "tools/sim/lacks.hpp"
 
 namespace cudaguard::sim {
 namespace {
@@ -11,7 +12,7 @@ KernelCall& call_of(CUgraphNode node) {
 
 void require_known(CUkernelNodeAttrID id) {
   if (id == CU_LAUNCH_ATTRIBUTE_COOPERATIVE || id == CU_LAUNCH_ATTRIBUTE_PRIORITY) return;
-  complain("attribute " + std::to_string(id) + " of a kernel node is not implemented");
+  lacks_call("attribute " + std::to_string(id) + " of a kernel node is not implemented");
   throw Failure{CUDA_ERROR_NOT_SUPPORTED};
 }
 
@@ -67,7 +68,7 @@ Operation any_operation(CUgraphNodeParams* parameters) {
       return allocation_operation(as_older<CUDA_MEM_ALLOC_NODE_PARAMS>(p.alloc));
     case CU_GRAPH_NODE_TYPE_MEM_FREE: return free_operation(p.free.dptr);
     default:
-      complain("building a node of type " + std::to_string(p.type) + " is not implemented");
+      lacks_call("building a node of type " + std::to_string(p.type) + " is not implemented");
       throw Failure{CUDA_ERROR_NOT_SUPPORTED};
   }
 }
