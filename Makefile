@@ -6,6 +6,7 @@
 # make test-asan    runs the unit tests and the report under ASan and UBSan, in build/asan
 # make test-tsan    runs them under TSan, in build/tsan
 # make coverage     shows which lines the quick tests reach, with the details in build/coverage/html
+# make test-tools   installs what the tests, the linters and the CMake presets need, and builds nothing
 # make torch-env    installs a PyTorch that runs on the simulated device, as build/torch-env
 # make test-torch   runs the tests that need PyTorch or other versions of Python
 # make wheel        builds the release wheel, for glibc 2.28, into build/dist
