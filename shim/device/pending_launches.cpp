@@ -1,4 +1,5 @@
 #include "shim/device/pending_launches.hpp"
+#include <thread>
 
 namespace cudaguard {
 namespace {
@@ -49,9 +50,27 @@ void PendingLaunches::refused(Ticket ticket, CUresult result) {
   queue->remove(ticket.stamp.number);
 }
 
+/// A stream's marks share one word. If two threads queued theirs in the wrong order, the word would
+/// go back, and all launches in between would be suspects again. Returns the queue, or null.
+StreamQueue* PendingLaunches::await_turn_to_mark(Ticket ticket, std::unique_lock<FastMutex>& lock) {
+  using Clock = std::chrono::steady_clock;
+  constexpr std::chrono::milliseconds kLongestWait{250};
+  const Clock::time_point deadline = Clock::now() + kLongestWait;
+  StreamQueue* queue = nullptr;
+  do {
+    lock.unlock();
+    std::this_thread::yield();
+    lock.lock();
+    queue = queue_of(ticket);
+    if (queue && queue->is_being_marked() && Clock::now() > deadline) queue->give_up_on_marker();
+  } while (queue && queue->is_being_marked());
+  return queue;
+}
+
 std::optional<Mark> PendingLaunches::submitted(Ticket ticket, bool wants_mark) {
-  const std::lock_guard lock(mutex_);
+  std::unique_lock lock(mutex_);
   StreamQueue* queue = queue_of(ticket);
+  if (wants_mark && queue && queue->is_being_marked()) queue = await_turn_to_mark(ticket, lock);
   StreamQueue::Entry* entry = queue ? queue->find(ticket.stamp.number) : nullptr;
   if (!entry) return std::nullopt;
   if (entry->submitted == StreamQueue::kNever) {

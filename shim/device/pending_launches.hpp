@@ -45,7 +45,7 @@ class PendingLaunches {
   Ticket add(StreamKey stream, std::shared_ptr<const SharedLaunch> launch);
   void refused(Ticket ticket, CUresult result);
   /// If it returns a mark, queue that behind the launch and then call marked(). It may be called
-  /// again to get one.
+  /// again to get one. It waits a moment for another thread that is marking the same stream.
   std::optional<Mark> submitted(Ticket ticket, bool wants_mark);
   void marked(Ticket ticket, MarkKind queued);
 
@@ -96,6 +96,7 @@ class PendingLaunches {
   StreamQueue& queue_of(StreamKey stream);
   /// Also finds a stream that has been destroyed since.
   StreamQueue* queue_of(Ticket ticket);
+  StreamQueue* await_turn_to_mark(Ticket ticket, std::unique_lock<FastMutex>& lock);
   void read_marks();
   void drain(StreamQueue& queue, Moment asked);
   /// Whether the two wait for each other, as the legacy stream and a blocking one do.

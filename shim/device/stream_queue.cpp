@@ -67,7 +67,7 @@ std::optional<Mark> StreamQueue::begin_mark(Entry& entry, MarkBoard& board) {
 }
 
 void StreamQueue::end_mark(Moment entered, MarkKind queued, Moment now) {
-  --open_marks_;
+  if (--open_marks_ == 0) is_marker_stuck_ = false;
   Entry* entry = queued == MarkKind::kNone ? nullptr : find(entered);
   if (queued != MarkKind::kNone)
     last_queued_ = entry ? std::max(last_queued_, entry->mark) : last_mark_;

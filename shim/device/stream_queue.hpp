@@ -35,7 +35,7 @@ class StreamQueue {
     Moment marked = kNever;  ///< When the call that queued its mark had returned.
     uint64_t mark = 0;       ///< This value, or a later one, proves that it has finished.
     MarkKind kind = MarkKind::kNone;
-    /// Two threads can queue their marks in either order, and the lower may then hide the higher.
+    /// It was queued while another thread's was open, so that lower one may come later and hide it.
     bool mark_may_be_hidden = false;
 
     /// While it is unfinished: the stream has surely not got past its mark.
@@ -69,6 +69,10 @@ class StreamQueue {
   std::chrono::milliseconds patience_for_room() const;
   void waited_for_room();
 
+  /// Whether another thread is queueing a mark, and is worth waiting for.
+  bool is_being_marked() const { return open_marks_ > 0 && !is_marker_stuck_; }
+  /// That wait has run out. Nobody waits again until all open marks have ended.
+  void give_up_on_marker() { is_marker_stuck_ = true; }
   /// Empty without room or a word for it. Else end_mark() must follow.
   std::optional<Mark> begin_mark(Entry& entry, MarkBoard& board);
   void end_mark(Moment entered, MarkKind queued, Moment now);
@@ -107,6 +111,7 @@ class StreamQueue {
   uint64_t last_queued_ = 0;
   uint64_t seen_ = 0;
   int open_marks_ = 0;
+  bool is_marker_stuck_ = false;
   std::chrono::milliseconds patience_ = kMostPatience;
   std::optional<uint64_t> stuck_at_;
 };

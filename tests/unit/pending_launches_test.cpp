@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 
+#include <future>
 #include "tests/unit/scratch.hpp"
 
 namespace cudaguard {
@@ -119,6 +120,19 @@ TEST_F(PendingLaunchesTest, AMarkThatALowerOneMayHaveOverwrittenClearsNoLaterLau
   pending_launches.marked(one, MarkKind::kKernel);
   launch(3);
   EXPECT_THAT(suspects(), testing::Contains(3));
+}
+
+TEST_F(PendingLaunchesTest, AThreadQueuesItsMarkOnlyAfterAnotherThreadsLowerOne) {
+  const PendingLaunches::Ticket one = enter(1);
+  pending_launches.submitted(one, true);
+  auto second = std::async(std::launch::async, [&] { return launch(2); });
+  EXPECT_EQ(second.wait_for(std::chrono::milliseconds(20)), std::future_status::timeout);
+  pending_launches.marked(one, MarkKind::kKernel);
+  const Mark higher = second.get();
+  launch(3);
+  launch(4);
+  write(higher);
+  EXPECT_THAT(suspects(), ElementsAre(3));
 }
 
 TEST_F(PendingLaunchesTest, WrittenMarksAreTrustedOnlyIfOneStaysUnwritten) {
