@@ -103,9 +103,9 @@ def test_out_of_memory_names_the_padding_if_that_may_be_the_cause(scenario, hint
 
 
 def test_that_advice_holds():
-    assert guarded("demanding", "all_memory", sim="memory_mb=64", options="redzones=off").stdout == (
-        "ok\n"
-    )
+    assert guarded(
+        "demanding", "all_memory", sim="memory_mb=64", options="redzones=off"
+    ).stdout == ("ok\n")
 
 
 @pytest.mark.parametrize(

@@ -38,4 +38,5 @@ def test_an_include_against_the_order_is_named(tmp_path, file, header, words):
     (tmp_path / file).write_text(f'#include "{header}"\n')
     status, text = check(tmp_path)
     assert status == 1
-    assert text.startswith(file) and words in text
+    assert text.startswith(file)
+    assert words in text

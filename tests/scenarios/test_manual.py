@@ -35,7 +35,9 @@ def test_each_kind_has_an_example_and_can_be_suppressed():
 
 def test_each_gap_is_in_the_manual_and_so_is_a_real_summary():
     manual = (TESTS.parent / "docs/coverage.md").read_text()
-    keys = re.findall(r'^    {"(\w+)",', (TESTS.parent / "common/format/tally.hpp").read_text(), re.M)
+    keys = re.findall(
+        r'^    {"(\w+)",', (TESTS.parent / "common/format/tally.hpp").read_text(), re.M
+    )
     assert len(keys) > 20
     assert [key for key in keys if f"`{key}`" not in manual] == []
     assert f"```\n{guarded('under_stress', 'partly_checked').summary}```" in manual

@@ -185,5 +185,7 @@ def test_so_does_a_static_runtime():
 def test_a_finding_behind_a_call_that_the_simulated_device_lacks_says_so():
     alone = guarded("device_rules", "prints_a_missing_call")
     assert (alone.status, len(alone.summary.splitlines())) == (0, 1)
-    summary = " ".join(guarded("device_rules", "prints_a_fault_behind_a_missing_call").summary.split())
+    summary = " ".join(
+        guarded("device_rules", "prints_a_fault_behind_a_missing_call").summary.split()
+    )
     assert "no defect of the program. The first such call: cudaMallocArray" in summary
