@@ -30,6 +30,19 @@ set_target_properties(cudaguard ${sim_libraries} PROPERTIES UNITY_BUILD ON UNITY
 set_source_files_properties(tools/sim/missing_calls.cpp tools/sim/driver/entry_points.cpp
   DIRECTORY tools/sim PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
+# Each folder of the shim and of the report is compiled as one, so names at file scope must differ
+# within a folder.
+foreach(target cudaguard_core cudaguard_report_core)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+  get_target_property(root ${target} SOURCE_DIR)
+  get_target_property(sources ${target} SOURCES)
+  foreach(source ${sources})
+    get_filename_component(folder ${source} DIRECTORY)
+    string(MAKE_C_IDENTIFIER ${folder} group)
+    set_source_files_properties(${root}/${source} TARGET_DIRECTORY ${target} PROPERTIES UNITY_GROUP ${group})
+  endforeach()
+endforeach()
+
 # Code that runs once for a call or a finding is optimised less. The shim keeps -O2, and the executor
 # and the replay keep -O3.
 foreach(target cudaguard_report_core ${sim_libraries})

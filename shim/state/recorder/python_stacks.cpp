@@ -11,7 +11,7 @@
 namespace cudaguard {
 namespace {
 
-constexpr size_t kDeepestStack = 256;
+constexpr size_t kDeepestPythonStack = 256;
 /// A program that makes code for ever must not fill the memory.
 constexpr size_t kMostCodes = 1U << 16;
 constexpr size_t kMostRawStacks = 1U << 14;
@@ -53,7 +53,7 @@ void PythonStacks::drop_old_ids() {
 log::PythonStackId PythonStacks::capture() {
   const void* thread_state = trust_ == Trust::kNone ? nullptr : interpreter_.thread_state();
   if (!thread_state) return {};
-  std::array<python::Frame, kDeepestStack> frames;
+  std::array<python::Frame, kDeepestPythonStack> frames;
   const size_t count = is_trusted(thread_state) ? reader_->read(thread_state, frames) : 0;
   if (count == 0) return {};
 
@@ -76,7 +76,7 @@ log::PythonStackId PythonStacks::intern(std::span<const python::Frame> frames) {
   // A cell that is run again has a new name, but may get the same code at the same address.
   const uint64_t cells = python::cells_added();
   if (std::exchange(cells_seen_, cells) != cells || codes_.size() > kMostCodes) codes_.clear();
-  std::array<log::PythonFrame, kDeepestStack> records;
+  std::array<log::PythonFrame, kDeepestPythonStack> records;
   for (size_t i = 0; i < count; ++i) {
     KnownCode& code = known_code(frames[i]);
     const auto [line, added] = code.lines.try_emplace(frames[i].instruction);

@@ -13,7 +13,6 @@
 namespace cudaguard::report {
 namespace {
 
-constexpr uint64_t kWord = sizeof(uint64_t);
 /// A smaller number that falls into a mapping of the host is more likely to be a number.
 constexpr uint64_t kLowestLikelyAddress = uint64_t{1} << 32;
 

@@ -5,6 +5,9 @@
 
 namespace cudaguard::report {
 
+/// The bytes of an argument that may be a pointer.
+inline constexpr uint64_t kWord = sizeof(uint64_t);
+
 /// The driver gave each parameter's place, the kernel's name gives its type, and `layouts`, if
 /// there are any, give its members. The launch's stack tells whose kernel it is. Empty if the bytes
 /// were not recorded.

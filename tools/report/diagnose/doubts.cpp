@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include "common/format/signature.hpp"
+#include "tools/report/diagnose/arguments.hpp"
 #include "tools/report/diagnose/pointer_verdicts.hpp"
 #include "tools/report/diagnose/sticky_errors.hpp"
 #include "tools/report/diagnose/wording.hpp"
@@ -14,7 +15,6 @@ namespace cudaguard::report {
 namespace {
 
 constexpr size_t kMostDoubts = 2;
-constexpr uint64_t kWord = sizeof(uint64_t);
 
 /// No count or size comes near the addresses that Linux gives to mappings.
 bool looks_like_an_address(uint64_t word) { return word >> 44 != 0 && word >> 48 == 0; }

@@ -9,7 +9,7 @@
 namespace cudaguard::report {
 namespace {
 
-constexpr int kDeepestNesting = 32;
+constexpr int kDeepestMember = 32;
 constexpr uint64_t kLargestParameter = 32768;
 /// Members that overlap, as empty ones do, can double with each level of nesting.
 constexpr int kMostMembers = 131072;
@@ -53,7 +53,7 @@ class Flattener {
   std::vector<Field> fields;
 
   void add(Dwarf_Die type, uint64_t offset, const std::string& path, int depth) {
-    if (depth > kDeepestNesting || offset >= kLargestParameter || ++members_ > kMostMembers) return;
+    if (depth > kDeepestMember || offset >= kLargestParameter || ++members_ > kMostMembers) return;
     const int tag = dwarf_tag(&type);
     if (tag == DW_TAG_pointer_type || is_reference(type)) {
       std::optional<Dwarf_Die> pointee = type_of(type);
