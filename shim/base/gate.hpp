@@ -27,8 +27,12 @@ inline thread_local int calls_being_handled = 0;
 /// the driver, and this thread may hold any of their locks.
 inline bool is_interrupted() { return inside_gate || calls_being_handled > 0; }
 
-/// Tells the user, and stops the shim for good. Whoever owns the guard defines it: hooks/entry.cpp.
+/// Tells the user, and stops the shim for good.
 void give_up(const char* reason) noexcept;
+/// If set, it hears the reason first, and keeps it in the log.
+inline std::atomic<void (*)(const char* reason)> on_give_up{nullptr};
+/// Once the shim is inert.
+const char* why_unwatched();
 
 /// Runs `body`, unless this thread is already inside the shim: its own driver calls re-enter the
 /// hooks. The program's errno survives, and neither an exception nor a cancellation crosses.

@@ -13,8 +13,6 @@ enum class Attachment { kFailed, kWaitingForCuda, kFromTheStart, kLate };
 
 /// For a program that has loaded the shim by itself, at any time. It may ask again.
 Attachment attach_on_request();
-/// After kFailed.
-const char* why_unwatched();
 
 /// Null until the guard has started.
 Guard* running_guard();

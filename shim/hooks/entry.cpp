@@ -28,7 +28,6 @@ std::atomic<bool> attached{false};
 std::atomic<Guard*> the_guard{nullptr};
 std::atomic<bool> uses_wrappers{false};
 std::atomic<Adoption*> the_adoption{nullptr};
-std::array<char, 512> unwatched_reason{};
 pid_t loaded_in = 0;
 
 /// Shared by all processes of one `cudaguard run`. Without that, it is the process's own, and
@@ -115,6 +114,9 @@ void start_guard(bool is_late) {
   if (!driver) throw std::runtime_error("libcuda.so.1 is not loaded");
   if (!is_late) driver->variables_at_start = DriverVariables::read();
   load_bundled_unwinder();
+  on_give_up = [](const char* reason) {
+    if (Guard* guard = the_guard) guard->mark_unwatched(reason);
+  };
   the_guard = new Guard(options, *driver, expand_log_name(options.log).value(), run_identity());
   pthread_atfork(
       before_fork, [] { unwinding_and_forks.end_event(); }, in_forked_child);
@@ -207,11 +209,6 @@ Attachment attach_on_request() {
   return the_guard ? Attachment::kFromTheStart : Attachment::kWaitingForCuda;
 }
 
-const char* why_unwatched() {
-  return unwatched_reason[0] != 0 ? unwatched_reason.data()
-                                  : "this process was forked after CUDA had started";
-}
-
 Guard* running_guard() { return the_guard; }
 
 Adoption* late_adoption() { return the_adoption; }
@@ -224,19 +221,6 @@ bool wrappers_are_wanted() {
 }
 
 Guard* guard_for_wrappers() { return uses_wrappers ? the_guard.load() : nullptr; }
-
-void give_up(const char* reason) noexcept {
-  if (inert.exchange(true)) return;
-  std::snprintf(unwatched_reason.data(), unwatched_reason.size(), "%s", reason);
-  try {
-    if (Guard* guard = the_guard) guard->mark_unwatched(reason);
-    say_unwatched(reason);
-  } catch (const std::exception&) {
-    constexpr std::string_view kLastWords =
-        "cudaguard: out of memory; the program is NOT watched\n";
-    write_to_stderr(kLastWords);
-  }
-}
 
 }  // namespace cudaguard
 

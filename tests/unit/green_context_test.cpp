@@ -1,15 +1,10 @@
 // The simulated device has no green contexts, so these run on a fake driver.
 #include <gmock/gmock.h>
 
-#include "shim/base/gate.hpp"
 #include "shim/guard/memory_guard.hpp"
 #include "tests/unit/scratch.hpp"
 
 namespace cudaguard {
-
-// The library's own is in its entry point, which these tests do not link.
-void give_up(const char* reason) noexcept { ADD_FAILURE() << reason; }
-
 namespace {
 
 constexpr Allocation kAllocation{.address = 0x7000'0000'0000, .size = 64};
