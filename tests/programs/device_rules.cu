@@ -345,6 +345,7 @@ SCENARIO(prints_what_reaches_registered_memory) {
 }
 
 SCENARIO(prints_a_missing_call) {
+  OK(cudaFree(nullptr));
   cudaArray_t array;
   const cudaChannelFormatDesc format{8, 0, 0, 0, cudaChannelFormatKindUnsigned};
   EXPECT_EQ(cudaMallocArray(&array, &format, 16, 16), cudaErrorNotSupported);
