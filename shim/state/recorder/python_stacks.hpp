@@ -5,8 +5,8 @@
 #include <functional>
 #include <mutex>
 
-#include "shim/base/locks.hpp"
 #include "shim/base/interned.hpp"
+#include "shim/base/locks.hpp"
 #include "shim/log/dictionary.hpp"
 #include "shim/state/python/frames.hpp"
 

@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "shim/base/exclusion.hpp"
-#include "shim/base/locks.hpp"
 #include "shim/base/loaded_modules.hpp"
+#include "shim/base/locks.hpp"
 #include "shim/log/dictionary.hpp"
 #include "shim/state/recorder/python_stacks.hpp"
 
