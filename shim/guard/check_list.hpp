@@ -16,7 +16,8 @@ namespace cudaguard {
 template <class... All>
 class CheckList final : public Check {
  public:
-  explicit CheckList(const CheckTools& tools) : all_(tools_for<All>(tools)...) {}
+  /// Each check is made from the same tools.
+  explicit CheckList(const CheckTools& tools) : all_((static_cast<void>(sizeof(All)), tools)...) {}
 
   template <class One>
   One& get() {
@@ -53,11 +54,6 @@ class CheckList final : public Check {
   }
 
  private:
-  template <class One>
-  static const CheckTools& tools_for(const CheckTools& tools) {
-    return tools;
-  }
-
   std::tuple<All...> all_;
 };
 

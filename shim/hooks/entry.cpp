@@ -234,8 +234,9 @@ extern "C" [[gnu::visibility("default")]] int InitializeInjection() {
 
 /// GCC's AddressSanitizer ends a program in which any library comes before its own, lest that
 /// replace malloc(). The shim does not. ASan asks for this before it has started.
-// NOLINTNEXTLINE(readability-identifier-naming,bugprone-reserved-identifier)
+// NOLINTBEGIN(readability-identifier-naming,bugprone-reserved-identifier)
 extern "C" [[gnu::visibility("default"), gnu::no_sanitize_address]] const char*
 __asan_default_options() {
   return "verify_asan_link_order=0";
 }
+// NOLINTEND(readability-identifier-naming,bugprone-reserved-identifier)

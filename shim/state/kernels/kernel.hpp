@@ -54,8 +54,9 @@ struct Kernel {
   std::vector<ArgumentWord> words;
 
   /// Visits the words that could be addresses. Without a layout, all are of parameter 0.
+  /// It is flattened, since a call for each of a hundred words would cost more than the visits.
   template <class Visit>
-  void for_each_pointer(std::string_view arguments, Visit visit) const {
+  [[gnu::flatten]] void for_each_pointer(std::string_view arguments, Visit visit) const {
     if (!layout) {
       return for_each_pointer_word(arguments, [&](uint64_t word) { visit(word, ArgumentWord{}); });
     }
