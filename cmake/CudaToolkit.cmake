@@ -3,8 +3,15 @@
 if(NOT "$ENV{CUDAGUARD_TOOLKIT}" STREQUAL pip)
   find_program(NVCC nvcc HINTS ENV CUDA_HOME ENV CUDA_PATH PATHS /usr/local/cuda PATH_SUFFIXES bin)
 endif()
-# Under pip, the prefixes include the site-packages of the build's environment.
-find_program(NVCC nvcc PATHS ${CMAKE_PREFIX_PATH} PATH_SUFFIXES nvidia/cu13/bin NO_DEFAULT_PATH)
+# Where NVIDIA's pip packages may be. pip puts those that the backend asks for into a folder of their
+# own, which is on Python's path but not among CMake's prefixes.
+set(package_folders ${CMAKE_PREFIX_PATH})
+if(SKBUILD)
+  execute_process(COMMAND ${Python_EXECUTABLE} -c "import sys; print(*sys.path, sep=';', end='')"
+    OUTPUT_VARIABLE python_path COMMAND_ERROR_IS_FATAL ANY)
+  list(APPEND package_folders ${python_path})
+endif()
+find_program(NVCC nvcc PATHS ${package_folders} PATH_SUFFIXES nvidia/cu13/bin NO_DEFAULT_PATH)
 if(NOT NVCC)
   message(FATAL_ERROR "nvcc was not found. Install the CUDA toolkit (12 or 13), or set CUDA_HOME. "
     "`pip install` fetches what it needs of the toolkit, unless build isolation is turned off.")
@@ -64,7 +71,7 @@ set(CUDA_12_PACKAGES "" CACHE PATH "The nvidia folder of site-packages, with the
 if(NOT CUDA_12_PACKAGES)
   file(GLOB CUDA_12_PACKAGES ${PROJECT_BINARY_DIR}/venv/lib/python*/site-packages/nvidia)
 endif()
-foreach(prefix ${CMAKE_PREFIX_PATH})
+foreach(prefix ${package_folders})
   if(NOT CUDA_12_PACKAGES AND EXISTS ${prefix}/nvidia/cuda_nvcc/include
       AND EXISTS ${prefix}/nvidia/cuda_runtime/include)
     set(CUDA_12_PACKAGES ${prefix}/nvidia)

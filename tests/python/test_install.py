@@ -204,7 +204,9 @@ def test_pip_installs_from_a_git_url(tmp_path):
         CCACHE_BASEDIR=tmp_path,
     )
     assert_does_the_main_job(folder / "bin")
-    assert run(folder / "bin/cudaguard", "run", "--sim", PROGRAMS / "runtime_12").returncode == 0
+    cuda_12 = run(folder / "bin/cudaguard", "run", "--sim", PROGRAMS / "runtime_12")
+    assert cuda_12.stdout.startswith("error 0, CUDA 12, 8 multiprocessors")
+    assert "cudaguard: out-of-bounds in a set" in cuda_12.stderr
 
 
 def test_without_a_toolkit_nvidias_pip_packages_stand_in(tmp_path):
