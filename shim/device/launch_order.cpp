@@ -10,11 +10,15 @@ namespace {
 
 constexpr std::chrono::milliseconds kTimeForLateMarks{50};
 
+/// The one whose mark was queued first. That need not be the oldest, since a thread can be held up
+/// between entering its launch and making it.
 const StreamQueue::Entry* first_barrier(const StreamQueue& queue) {
-  const auto found =
-      std::find_if(queue.entries().begin(), queue.entries().end(),
-                   [](const StreamQueue::Entry& entry) { return entry.is_barrier(); });
-  return found == queue.entries().end() ? nullptr : &*found;
+  const StreamQueue::Entry* first = nullptr;
+  for (const StreamQueue::Entry& entry : queue.entries()) {
+    if (first && entry.entered > first->marked) break;
+    if (entry.is_barrier() && (!first || entry.marked < first->marked)) first = &entry;
+  }
+  return first;
 }
 
 PendingLaunch as_seen(const SharedLaunch& launch, log::OperationState state) {

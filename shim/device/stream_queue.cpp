@@ -102,8 +102,12 @@ void StreamQueue::read_mark() {
   if (!words_) return;
   seen_ = mark_now();
   // Launches of other threads that are not marked yet can lie between those that have finished.
-  for (auto entry = entries_.begin(); entry != entries_.end();) {
-    if (entry->mark > seen_ && entry->is_barrier()) break;
+  // Only what was entered after an unwritten mark had been queued is sure to be unfinished.
+  Moment first_unwritten = kNever;
+  for (auto entry = entries_.begin();
+       entry != entries_.end() && entry->entered < first_unwritten;) {
+    if (entry->mark > seen_ && entry->is_barrier())
+      first_unwritten = std::min(first_unwritten, entry->marked);
     // Until its kind is known, the mark may be a kernel's.
     if (entry->mark == 0 || entry->mark > seen_ || (entry->marked == kNever && open_marks_ > 0)) {
       ++entry;

@@ -135,6 +135,18 @@ TEST_F(PendingLaunchesTest, AThreadQueuesItsMarkOnlyAfterAnotherThreadsLowerOne)
   EXPECT_THAT(suspects(), ElementsAre(3));
 }
 
+TEST_F(PendingLaunchesTest, AThreadThatIsHeldUpBeforeItsLaunchKeepsNoOtherLaunchASuspect) {
+  const PendingLaunches::Ticket late = enter(1);
+  launch(2);
+  const Mark third = launch(3);
+  launch(4);
+  launch(5);
+  pending_launches.submitted(late, true);
+  pending_launches.marked(late, MarkKind::kKernel);
+  write(third);
+  EXPECT_THAT(suspects(), ElementsAre(1, 4));
+}
+
 TEST_F(PendingLaunchesTest, WrittenMarksAreTrustedOnlyIfOneStaysUnwritten) {
   write(launch(1, MarkKind::kWrite));
   const Mark second = launch(2, MarkKind::kWrite);
