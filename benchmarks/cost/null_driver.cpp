@@ -4,6 +4,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <span>
 #include <string>
 #include <utility>
 
@@ -19,9 +20,6 @@ struct CUctx_st {};
 
 namespace null_driver {
 namespace {
-
-/// The kernels copy nothing, so all buffers are placed where their redzones have this pattern.
-constexpr char kPattern = cudaguard::zone_pattern(0);
 
 uint64_t call_count = 0;
 CUctx_st the_context;
@@ -45,10 +43,20 @@ T parameter(void** parameters, int index) {
   return *static_cast<T*>(parameters[index]);
 }
 
-// Of the shim's kernels, only the words that say that they have ended.
+// Whatever the shim reads from the device is a whole redzone, or a buffer that never changes.
+void copy_to_host(std::span<const cudaguard::StagingBuffer::Job> jobs) {
+  for (const auto& [address, to, size, pattern] : jobs) {
+    if (to != 0)
+      std::memset(reinterpret_cast<void*>(to), cudaguard::zone_pattern(address + size), size);
+  }
+}
+
+// Of the shim's kernels, only what they write to the host.
 CUresult launch(CUfunction function, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,
                 unsigned, CUstream, void** parameters, void**) {
   if (function == &serve_kernel) {
+    copy_to_host({parameter<const cudaguard::StagingBuffer::Job*>(parameters, 1),
+                  parameter<uint32_t>(parameters, 4)});
     if (auto* mark = parameter<uint32_t*>(parameters, 2))
       *mark = parameter<uint32_t>(parameters, 5);
     parameter<cudaguard::StagingBuffer::Slot*>(parameters, 0)->done =
@@ -83,7 +91,6 @@ CUresult cuModuleLoadData(CUmodule*, const void*) { return done(); }
 
 CUresult cuMemAlloc(CUdeviceptr* address, size_t size) {
   static CUdeviceptr next = CUdeviceptr{0x6f} << 40;
-  while (cudaguard::zone_pattern(next + size) != kPattern) next += 512;
   return answer(address, std::exchange(next, next + (size + 511) / 512 * 512));
 }
 
@@ -93,11 +100,7 @@ CUresult cuStreamQuery(CUstream) {
   std::abort();
 }
 
-// Whatever the shim reads from the device is a whole redzone, and a buffer that never changes.
-CUresult cuMemHostRegister(void* memory, size_t size, unsigned) {
-  std::memset(memory, kPattern, size);
-  return done();
-}
+CUresult cuMemHostRegister(void*, size_t, unsigned) { return done(); }
 
 CUresult cuMemHostGetDevicePointer(CUdeviceptr* address, void* memory, unsigned) {
   return answer(address, reinterpret_cast<CUdeviceptr>(memory));
