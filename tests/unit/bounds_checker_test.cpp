@@ -89,6 +89,36 @@ TEST_F(BoundsTest, AMisalignedAccessKeepsItsObject) {
   }
 }
 
+TEST_F(BoundsTest, ARangeHasAnySizeAndAnAlignmentOfItsOwn) {
+  const auto violations = [&](uint64_t offset, uint32_t bytes) {
+    return run([&] {
+             engine->access_range(kLaneZero, Access::kRead, Space::kGlobal, kFirst + offset, bytes,
+                                  16, engine->pointers().tag_of(kFirst), {{kSecond, 4}, true});
+           })
+        .violations;
+  };
+  EXPECT_TRUE(violations(16, 80).empty());
+  EXPECT_TRUE(violations(4096, 0).empty());
+  EXPECT_EQ(violations(16, 96).at(0).size, 96);
+  EXPECT_EQ(violations(16, 96).at(0).origin.value().address, kSecond);
+  EXPECT_EQ(violations(8, 48).at(0).kind, Violation::kMisaligned);
+  EXPECT_EQ(violations(8, 48).at(0).alignment, 16);
+}
+
+TEST_F(BoundsTest, ARangeFaultsIfItsEndHasNoMemory) {
+  constexpr uint32_t kPage = 2U << 20;
+  goal = {Goal::kFault};
+  scene.buffers = Layer({{kFirst, kPage}});
+  for (const uint64_t pointer : {kFirst, uint64_t{0}}) {
+    const BlockResult result = run([&] {
+      engine->access_range(kLaneZero, Access::kRead, Space::kGlobal, kFirst + kPage - 32, 48, 16,
+                           engine->pointers().tag_of(pointer));
+    });
+    EXPECT_TRUE(result.met_goal);
+    EXPECT_EQ(result.violations.at(0).object, scene.live_at(kFirst));
+  }
+}
+
 TEST_F(BoundsTest, AVariableIsHeldToItsSizeIfThatIsKnown) {
   const uint64_t open = scene.layout.add_variable("open", 0);
   const uint64_t table = scene.layout.add_variable("table", 16);

@@ -216,5 +216,16 @@ TEST(Lineage, HasAnOriginOnlyIfItIsOneOriginalElement) {
   EXPECT_FALSE(Lineage({100, 4}, false).origin());
 }
 
+TEST_F(EngineTest, WhatARangeWritesBecomesUnknown) {
+  run([&] {
+    EXPECT_TRUE(engine->access_range(kLaneZero, Access::kRead, Space::kGlobal, kFirst, 8, 1));
+    EXPECT_TRUE(engine->access_range(kLaneZero, Access::kWrite, Space::kGlobal, kFirst + 2, 3, 2));
+    EXPECT_EQ(byte_at(kFirst + 1), 'b');
+    EXPECT_FALSE(byte_at(kFirst + 2));
+    EXPECT_FALSE(byte_at(kFirst + 4));
+    EXPECT_EQ(byte_at(kFirst + 5), 'f');
+  });
+}
+
 }  // namespace
 }  // namespace cudaguard::replay

@@ -150,7 +150,7 @@ void explain_misalignment(const Violation& violation, Finding& finding) {
   finding.access->offset = static_cast<int64_t>(
       violation.address - (finding.buffer ? finding.buffer->address : violation.start));
   finding.summary = fmt::format("{} at an address that is not a multiple of {}", action(violation),
-                                violation.size);
+                                violation.alignment);
   if (finding.buffer)
     finding.summary += fmt::format(
         ": offset {} in {}", *finding.access->offset,

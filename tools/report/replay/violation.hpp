@@ -35,11 +35,15 @@ struct Violation {
   Dim3 block;
   Dim3 thread;
   std::optional<Origin> origin;
+  uint32_t alignment = 0;  ///< Which the address needs.
+
+  uint64_t last_byte() const { return address + (size == 0 ? 0 : size - 1); }
 
   /// Hardware rounds shared memory, local memory and variables up, so this need not fault.
   bool may_be_in_slack() const {
     constexpr uint64_t kSlack = 1024;
-    return kind == kOutOfBounds && !object && address - start < limit + kSlack;
+    return kind == kOutOfBounds && !object && address - start < limit + kSlack &&
+           last_byte() - start < limit + kSlack;
   }
 
   /// From the start of its object, variable or memory. Addresses on the chip have 32 bits.

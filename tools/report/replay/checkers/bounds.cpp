@@ -46,7 +46,7 @@ class BoundsChecker : public Checker {
 
  private:
   static bool is_aligned(const Access& access, int lane) {
-    return (access.addresses[lane] & (access.size - 1)) == 0;
+    return (access.addresses[lane] & (access.alignment() - 1)) == 0;
   }
 
   /// A misaligned access is reported as that, with the object or variable that it concerns.
@@ -57,6 +57,7 @@ class BoundsChecker : public Checker {
     violation.space = access.space;
     violation.writes = access.writes();
     violation.size = access.size;
+    violation.alignment = access.alignment();
     violation.address = access.addresses[lane];
     if (access.lineages) violation.origin = (*access.lineages)[lane].origin();
     violations_.add(violation, access.step, lane);
@@ -88,10 +89,19 @@ class BoundsChecker : public Checker {
     const Object* there = access.target(lane);
     if (!there)
       return judge_unmapped(address, meant ? nullptr : pointers_.object_of(access.tags[lane]));
-    if (there->state == Object::kLive) return std::nullopt;
+    if (there->state == Object::kLive) return judge_end(address + access.size - 1, *there);
     return Violation{
         .kind = there->state == Object::kFreed ? Violation::kFreed : Violation::kOutOfReach,
         .object = there};
+  }
+
+  /// A range may start in an object, and run on to where there is no memory.
+  Judgement judge_end(uint64_t last_byte, const Object& first) const {
+    if (last_byte < first.end() || !scene_.would_fault(last_byte) || scene_.reads_pageable_memory ||
+        (goal_.kind != Goal::kFault && goal_.kind != Goal::kFootprint))
+      return std::nullopt;
+    return Violation{.object =
+                         first.is_whole ? &first : &scene_.last_piece_toward(first, last_byte)};
   }
 
   /// Whether a pointer that leaves its object may have been meant for another one.

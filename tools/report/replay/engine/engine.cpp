@@ -50,7 +50,7 @@ const Object* Engine::find_enclosing(const Access& access) const {
   } else {
     for_each_lane(access.step.lanes, add);
   }
-  const bool is_aligned = (address_bits & (access.size - 1)) == 0;
+  const bool is_aligned = (address_bits & (access.alignment() - 1)) == 0;
   return signs >> 63 == 0 && is_aligned && other_tags == 0 ? object : nullptr;
 }
 
@@ -76,9 +76,50 @@ Mask Engine::access(Access& access) {
   for (const auto& checker : checkers_) refused |= checker->on_access(access);
   // On hardware a stray write has changed whatever lies there.
   for_each_lane(is_global && access.writes() ? refused : 0, [&](int lane) {
-    if (const Object* victim = scene_.live_at(access.addresses[lane])) memory_.global.spoil(victim);
+    for (const uint64_t byte : {access.addresses[lane], access.addresses[lane] + access.size - 1}) {
+      if (const Object* victim = scene_.live_at(byte)) memory_.global.spoil(victim);
+    }
   });
   return access.step.lanes & ~refused;
+}
+
+bool Engine::access_range(const Step& step, Access::Kind kind, Space space, uint64_t address,
+                          uint32_t bytes, uint32_t alignment, Tag tag, const Lineage& lineage) {
+  if (bytes == 0) return true;
+  const int lane = std::countr_zero(step.lanes);
+  PerLane<uint64_t> addresses{};
+  Tags tags{};
+  addresses[lane] = address;
+  tags[lane] = tag;
+  std::optional<PerLane<Lineage>> lineages;
+  if (!lineage.is_none()) lineages.emplace()[lane] = lineage;
+  Access range{.step = {step.site, step.warp, Mask{1} << lane},
+               .kind = kind,
+               .space = space,
+               .size = bytes,
+               .addresses = addresses,
+               .tags = tags,
+               .lineages = lineages ? &*lineages : nullptr,
+               .range_alignment = alignment};
+  const bool is_allowed = access(range) != 0;
+  if (is_allowed && range.writes()) forget_range(range, lane);
+  return is_allowed;
+}
+
+void Engine::forget_range(const Access& access, int lane) {
+  constexpr uint32_t kWord = 8;
+  constexpr uint32_t kMostBytesToList = 1U << 20;
+  const uint64_t start = access.addresses[lane];
+  if (access.space != Space::kGlobal)
+    return memory_.set_known({access.space, access.step.thread(lane), start}, access.size, false);
+  const Object* object = access.holder(lane);
+  // A range without a holder may span several objects.
+  if (!object || access.size > kMostBytesToList) return memory_.global.spoil(object);
+  for (uint64_t at = start, end = start + access.size; at < end;) {
+    const auto count = static_cast<uint32_t>(std::min(kWord - at % kWord, end - at));
+    memory_.global.store(*object, at, count, std::nullopt);
+    at += count;
+  }
 }
 
 void Engine::access_unknown_address(const Step& step, Access::Kind kind, std::optional<Space> space,

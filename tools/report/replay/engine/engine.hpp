@@ -64,6 +64,11 @@ class Engine {
 
   /// Completes the event, and returns the lanes that may make their access.
   Mask access(Access& access);
+  /// The access of the step's one lane to `bytes` bytes, such as one end of a bulk copy. What it
+  /// writes becomes unknown. `alignment` is a power of two. Returns whether the access is allowed.
+  bool access_range(const Step& step, Access::Kind kind, Space space, uint64_t address,
+                    uint32_t bytes, uint32_t alignment, Tag tag = kUntagged,
+                    const Lineage& lineage = {});
   /// Nothing can be checked of it. A generic address has no space.
   void access_unknown_address(const Step& step, Access::Kind kind, std::optional<Space> space,
                               const Tags& tags);
@@ -76,6 +81,7 @@ class Engine {
  private:
   const Object* find_enclosing(const Access& access) const;
   void find_targets(Access& access);
+  void forget_range(const Access& access, int lane);
 
   const Scene& scene_;
   Goal goal_;

@@ -34,10 +34,12 @@ struct Access {
   Step step;
   Kind kind = kRead;
   Space space = Space::kGlobal;
-  uint32_t size = 0;  ///< For each lane. It is a power of two.
+  uint32_t size = 0;  ///< For each lane. It is a power of two, unless `range_alignment` is set.
   const PerLane<uint64_t>& addresses;
   const Tags& tags = kNoTags;
   const PerLane<Lineage>* lineages = nullptr;  ///< Of the addresses, if origins are followed.
+  /// For a range of any size, such as a bulk copy or a matrix's row. It is a power of two.
+  uint32_t range_alignment = 0;
 
   // For local memory.
   StackFrame frame;              ///< The running function's.
@@ -50,6 +52,7 @@ struct Access {
   const PerLane<const Object*>* targets = nullptr;  ///< Only without `enclosing`.
 
   bool writes() const { return kind != kRead; }
+  uint32_t alignment() const { return range_alignment != 0 ? range_alignment : size; }
 
   /// The pointer's own object if the lane stays inside it, even a freed one. Otherwise the live
   /// object in which the lane starts, or null.

@@ -27,7 +27,7 @@ bool Violations::meets_goal(const Violation& violation) const {
     case Goal::kFault:
       return violation.kind != Violation::kMisaligned && !violation.may_be_in_slack() &&
              (violation.space != Space::kGlobal || !violation.object ||
-              scene_.would_fault(violation.address));
+              scene_.would_fault(violation.address) || scene_.would_fault(violation.last_byte()));
     case Goal::kMisalignment: return violation.kind == Violation::kMisaligned;
     case Goal::kAssertion: return violation.kind == Violation::kAssertion;
     case Goal::kDamage: return did_the_damage(violation, goal_);
