@@ -70,6 +70,7 @@ endfunction()
 
 add_subdirectory(common)
 add_subdirectory(shim)
+add_subdirectory(tools/process)
 add_subdirectory(tools/ptx)
 add_subdirectory(tools/sim)
 add_subdirectory(tools/report)

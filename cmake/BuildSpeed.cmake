@@ -30,6 +30,11 @@ set_target_properties(cudaguard ${sim_libraries} PROPERTIES UNITY_BUILD ON UNITY
 set_source_files_properties(tools/sim/missing_calls.cpp tools/sim/driver/entry_points.cpp
   DIRECTORY tools/sim PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
+# The opcodes of machine code share their templates.
+set_target_properties(cudaguard_replay PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+file(GLOB opcode_sources tools/report/replay/machine/ops/*.cpp)
+set_source_files_properties(${opcode_sources} TARGET_DIRECTORY cudaguard_replay PROPERTIES UNITY_GROUP opcodes)
+
 # Each folder of the shim and of the report is compiled as one, so names at file scope must differ
 # within a folder.
 foreach(target cudaguard_core cudaguard_report_core)

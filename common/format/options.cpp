@@ -65,6 +65,14 @@ std::string store_torch(Options& options, std::string_view value) {
   return {};
 }
 
+std::string store_replay(Options& options, std::string_view value) {
+  options.replay = value != "off";
+  options.replayed_code = value == "ptx"       ? ReplayedCode::kPtx
+                          : value == "machine" ? ReplayedCode::kMachine
+                                               : ReplayedCode::kEither;
+  return {};
+}
+
 std::string store_mode(Options& options, std::string_view value) {
   options.async = value == "async";
   return {};
@@ -122,8 +130,8 @@ constexpr auto kTable = std::to_array<OptionSpec>({
     {"redzones", "on|off", "Redzones, poison and quarantine", store_switch<&Options::redzones>},
     {"quarantine_mb", "NUMBER", "The most freed memory that is held back (16)",
      store_size<&Options::quarantine_mb>},
-    {"replay", "on|off", "Keep device code, to replay a failed launch",
-     store_switch<&Options::replay>},
+    {"replay", "on|ptx|machine|off", "Replay a failed launch from PTX or machine code",
+     store_replay},
     {"audit", "off|on", "Also replay launches that raised no error", store_switch<&Options::audit>},
     {"leaks", "off|on", "Buffers that were never freed are findings",
      store_switch<&Options::leaks>},

@@ -18,6 +18,7 @@ inline constexpr unsigned kLargestValuesKb = 32768;
 inline constexpr unsigned kLeastSnapshotCostKb = 64;
 
 enum class HookChoice { kAuto, kCupti, kWrap };
+enum class ReplayedCode { kEither, kPtx, kMachine };
 enum class TorchHooks { kOn, kPortable, kOff };
 
 struct Options {
@@ -40,6 +41,7 @@ struct Options {
   bool redzones = true;
   unsigned quarantine_mb = 16;
   bool replay = true;
+  ReplayedCode replayed_code = ReplayedCode::kEither;
   bool audit = false;
   bool leaks = false;
   bool python = true;

@@ -34,11 +34,13 @@ enum HeaderFlag : uint32_t {
   kFull = 1U << 2,       ///< A record was dropped for lack of space.
   kCuptiHooks = 1U << 3,
   kWrapHooks = 1U << 4,
-  kKeepsCode = 1U << 5,  ///< replay=on
+  kKeepsCode = 1U << 5,  ///< Any replay but replay=off.
   kAudits = 1U << 6,
-  kAsync = 1U << 7,         ///< mode=async
-  kFailed = 1U << 8,        ///< Its exit status was not 0. Recorded for ranks only.
-  kAttachedLate = 1U << 9,  ///< After CUDA had started, so some buffers are unknown.
+  kAsync = 1U << 7,             ///< mode=async
+  kFailed = 1U << 8,            ///< Its exit status was not 0. Recorded for ranks only.
+  kAttachedLate = 1U << 9,      ///< After CUDA had started, so some buffers are unknown.
+  kOnlyPtx = 1U << 10,          ///< replay=ptx
+  kOnlyMachineCode = 1U << 11,  ///< replay=machine
 };
 
 struct FileHeader {

@@ -30,6 +30,9 @@ Guard::Guard(Options options, const Driver& driver, const std::string& log_path,
   if (!services_.options.suppressions.empty())
     record_suppressions(services_.recorder, services_.options.suppressions);
   if (services_.options.replay) writer().set_flag(log::kKeepsCode);
+  if (services_.options.replayed_code == ReplayedCode::kPtx) writer().set_flag(log::kOnlyPtx);
+  if (services_.options.replayed_code == ReplayedCode::kMachine)
+    writer().set_flag(log::kOnlyMachineCode);
   if (services_.options.audit) writer().set_flag(log::kAudits);
   if (services_.options.queries && !driver.function_parameter.function) {
     services_.recorder.warn(

@@ -59,6 +59,7 @@ class ReplayFixture : public testing::Test, private Code {
     const std::function<void()>& script_;
   };
 
+  std::string name() const override { return "script"; }
   MemoryLayout layout() const override { return scene.layout; }
   SourceLine source_of(Site /*site*/) const override { return {}; }
   std::unique_ptr<FrontEnd> make_front_end(Engine& /*engine*/) const override {

@@ -1,6 +1,6 @@
-add_executable(cudaguard main.cpp doctor.cpp environment.cpp process.cpp run_board.cpp summary.cpp)
-target_link_libraries(cudaguard PRIVATE cudaguard_format cudaguard_sim_common CLI11::CLI11 fmt::fmt
-  nlohmann_json::nlohmann_json)
+add_executable(cudaguard main.cpp doctor.cpp environment.cpp run_board.cpp summary.cpp)
+target_link_libraries(cudaguard PRIVATE cudaguard_format cudaguard_process cudaguard_sim_common
+  CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)
 make_command(cudaguard)
 
 add_executable(forwarder forwarder.cpp)

@@ -5,7 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "common/format/options.hpp"
-#include "tools/cudaguard/process.hpp"
+#include "tools/process/process.hpp"
 
 namespace cudaguard::launcher {
 

@@ -7,8 +7,8 @@
 #include "common/printable.hpp"
 #include "tools/cudaguard/doctor.hpp"
 #include "tools/cudaguard/environment.hpp"
-#include "tools/cudaguard/process.hpp"
 #include "tools/cudaguard/summary.hpp"
+#include "tools/process/process.hpp"
 
 namespace cudaguard::launcher {
 namespace {

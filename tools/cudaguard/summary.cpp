@@ -10,7 +10,7 @@
 #include "common/printable.hpp"
 #include "common/words.hpp"
 #include "tools/cudaguard/environment.hpp"
-#include "tools/cudaguard/process.hpp"
+#include "tools/process/process.hpp"
 
 namespace cudaguard::launcher {
 namespace {

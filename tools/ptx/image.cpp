@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cstring>
 #include <memory>
+#include <tuple>
 
 #include "tools/ptx/cubin.hpp"
 #include "tools/ptx/image_bytes.hpp"
@@ -18,6 +19,8 @@ constexpr uint16_t kPtxEntry = 1;
 constexpr uint16_t kCubinEntry = 2;
 constexpr uint64_t kLz4 = 0x2000;
 constexpr uint64_t kZstd = 0x8000;
+constexpr uint64_t kOneArchitectureOnly = 0x100000;  ///< As sm_90a.
+constexpr uint64_t kOneFamilyOnly = 0x200000;        ///< As sm_100f.
 
 // NVIDIA does not document it. It is as nvcc 12 and 13 write it.
 struct EntryHeader {
@@ -65,6 +68,20 @@ std::string unpack(const EntryHeader& entry, std::string_view payload) {
   return text;
 }
 
+/// Machine code runs only within its major version.
+bool suits(const EntryHeader& entry, unsigned device) {
+  if (entry.kind == kPtxEntry || device == kAnyDevice) return entry.architecture <= device;
+  if ((entry.flags & kOneArchitectureOnly) != 0) return entry.architecture == device;
+  return entry.architecture <= device && entry.architecture / 10 == device / 10;
+}
+
+/// The driver takes the newest code, and of that the most specific.
+auto rank_of(const EntryHeader& entry) {
+  const bool is_cubin = entry.kind == kCubinEntry;
+  return std::tuple(entry.architecture, is_cubin && (entry.flags & kOneArchitectureOnly) != 0,
+                    is_cubin && (entry.flags & kOneFamilyOnly) != 0);
+}
+
 std::optional<std::string> newest_entry(std::string_view image, uint16_t kind, unsigned newest) {
   const auto header = read_at<FatbinHeader>(image, 0);
   std::string_view entries = slice(image, header.header_size, header.entries_size);
@@ -74,8 +91,7 @@ std::optional<std::string> newest_entry(std::string_view image, uint16_t kind, u
     const auto entry = read_at<EntryHeader>(entries, 0);
     if (entry.header_size < sizeof entry) throw Error("a fatbin entry is malformed");
     const std::string_view payload = slice(entries, entry.header_size, entry.padded_size);
-    if (entry.kind == kind && entry.architecture <= newest &&
-        (!best || entry.architecture > best->architecture)) {
+    if (entry.kind == kind && suits(entry, newest) && (!best || rank_of(entry) > rank_of(*best))) {
       best = entry;
       best_payload = payload;
     }
@@ -93,8 +109,8 @@ std::optional<std::string> extract_ptx(std::string_view image, unsigned newest) 
   return std::string(image);
 }
 
-std::optional<std::string> extract_cubin(std::string_view image, unsigned newest) {
-  if (is_fatbin(image)) return newest_entry(image, kCubinEntry, newest);
+std::optional<std::string> extract_cubin(std::string_view image, unsigned device) {
+  if (is_fatbin(image)) return newest_entry(image, kCubinEntry, device);
   if (!is_elf(image)) return std::nullopt;
   require_moderate_size(image.size());
   return std::string(image);

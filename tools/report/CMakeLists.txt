@@ -2,14 +2,26 @@ pkg_check_modules(elfutils REQUIRED IMPORTED_TARGET libdw libelf)
 find_library(IBERTY_LIBRARY iberty REQUIRED)
 
 file(GLOB checker_sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} replay/checkers/*.cpp)
+file(GLOB opcode_sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} replay/machine/ops/*.cpp)
 add_library(cudaguard_replay STATIC
   ${checker_sources}
+  ${opcode_sources}
   replay/engine/engine.cpp
   replay/engine/knowledge.cpp
   replay/engine/memory.cpp
   replay/engine/pointers.cpp
   replay/engine/violations.cpp
   replay/footprint.cpp
+  replay/machine/accesses.cpp
+  replay/machine/constant_banks.cpp
+  replay/machine/decoder.cpp
+  replay/machine/detours.cpp
+  replay/machine/front_end.cpp
+  replay/machine/kernel_image.cpp
+  replay/machine/listing.cpp
+  replay/machine/rows.cpp
+  replay/machine/warp.cpp
+  replay/post_dominators.cpp
   replay/ptx/detours.cpp
   replay/ptx/front_end.cpp
   replay/ptx/front_end_memory.cpp
@@ -19,7 +31,8 @@ add_library(cudaguard_replay STATIC
   replay/scene.cpp
   replay/search.cpp)
 target_link_libraries(cudaguard_replay PUBLIC cudaguard_ptx Threads::Threads)
-target_compile_options(cudaguard_replay PRIVATE $<$<CONFIG:Release>:-O3>)
+# The host must not fuse what machine code keeps apart.
+target_compile_options(cudaguard_replay PRIVATE -ffp-contract=off -fno-math-errno $<$<CONFIG:Release>:-O3>)
 
 file(GLOB report_sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*.cpp replay/*/*.cpp)
 get_target_property(replay_sources cudaguard_replay SOURCES)
@@ -27,7 +40,7 @@ list(REMOVE_ITEM report_sources ${replay_sources})
 add_library(cudaguard_report_core STATIC ${report_sources})
 target_link_libraries(cudaguard_report_core
   PUBLIC cudaguard_format cudaguard_replay PkgConfig::elfutils
-  PRIVATE fmt::fmt nlohmann_json::nlohmann_json ${IBERTY_LIBRARY})
+  PRIVATE cudaguard_process fmt::fmt nlohmann_json::nlohmann_json ${IBERTY_LIBRARY})
 
 add_executable(cudaguard-report main.cpp)
 target_link_libraries(cudaguard-report PRIVATE cudaguard_report_core CLI11::CLI11)

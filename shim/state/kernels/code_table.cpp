@@ -29,12 +29,10 @@ void CodeTable::loaded_from_file(const void* handle, const char* path) {
 
 void CodeTable::add(const void* handle, log::Frame place, std::string_view image) {
   unloaded(handle);
-  const bool lacks_ptx =
-      image.starts_with(ELFMAG) && image.find(".nv_debug_ptx_txt") == std::string_view::npos;
   const std::lock_guard lock(mutex_);
-  const bool keeps_image = !image.empty() && !lacks_ptx && image.size() <= kLargestImage &&
-                           bytes_ + image.size() <= kMostBytes;
-  if (!keeps_image && !image.empty() && !lacks_ptx) recorder_.count(log::Gap::kLostCode);
+  const bool keeps_image =
+      !image.empty() && image.size() <= kLargestImage && bytes_ + image.size() <= kMostBytes;
+  if (!keeps_image && !image.empty()) recorder_.count(log::Gap::kLostCode);
   const bool in_file = place.module() != log::ModuleId{};
   // Even without either there is a record: it says that no other code is to be searched for.
   auto code = std::make_shared<Code>();

@@ -37,6 +37,9 @@ Coverage audit(const ProcessLog& log, Symbolizer& symbolizer, replay::Replayer& 
   replay::progress.audit = 0;
   replay::progress.audits = left;
   for (const Incident& incident : log.audits) {
+    if (!incident.subjects.empty()) replayer.expect(log, incident.subjects[0].record);
+  }
+  for (const Incident& incident : log.audits) {
     ++replay::progress.audit;
     const double share = std::min(1.0, kGenerosity / static_cast<double>(left--));
     if (incident.subjects.empty()) continue;
@@ -50,6 +53,7 @@ Coverage audit(const ProcessLog& log, Symbolizer& symbolizer, replay::Replayer& 
     const replay::Replay replay = replay_launch(evidence, finding, {replay::Goal::kAny}, share);
     tally_for(coverage, finding.replay ? finding.replay->result : ReplayStatus::kNoCode) +=
         incident.record.count;
+    if (replay.lack.is_curable) coverage.lack = replay.lack.reason;
     if (!replay.findings.met_goal) continue;
     finding.operation = evidence.describe_with_arguments(incident.subjects[0]);
     finding.incident.count = 1;  // The others had other scalars and data.

@@ -191,7 +191,18 @@ void explain_assertion_by_replay(const Evidence& evidence, Finding& finding) {
     goal.block = (uint64_t{z} * grid[1] + y) * grid[0] + x;
   }
   const replay::Replay replay = replay_launch(evidence, finding, goal);
-  if (replay.findings.met_goal) adopt_origin(evidence, replay, finding);
+  if (!replay.findings.met_goal) return;
+  const replay::Violation& violation = *replay.findings.violation;
+  const auto& [expression, file, function, line] = violation.assertion;
+  if (finding.assertions.empty() && !expression.empty()) {
+    const auto coordinates = [](Dim3 at) { return std::array{at.x, at.y, at.z}; };
+    finding.assertions.push_back({std::string(expression), std::string(file), line,
+                                  std::string(function), coordinates(violation.block),
+                                  coordinates(violation.thread), 1});
+    finding.certainty = Certainty::kReplayed;
+    finding.summary = fmt::format("`{}` is false", expression);
+  }
+  adopt_origin(evidence, replay, finding);
   if (!finding.value) return;
   finding.certainty = Certainty::kReplayed;
   finding.summary += ": " + statement(*finding.value);

@@ -159,6 +159,8 @@ struct ReplayStatus {
 
   Result result = kNoCode;
   std::string reason;  ///< Why it found nothing.
+  std::string code;    ///< "ptx" or "sm_90". Empty if nothing ran.
+  bool needs_nvdisasm = false;
 };
 
 /// Since the kernel's last good launch.
@@ -213,6 +215,7 @@ struct Coverage {
   uint64_t in_part = 0;
   uint64_t without_code = 0;
   uint64_t out_of_time = 0;
+  std::string lack;  ///< What is wrong with nvdisasm, if anything.
 };
 
 enum class Fate { kUntold, kFailedFirst, kFailedLater, kVictim };

@@ -26,11 +26,15 @@ ReplayStatus status_of(const replay::Replay& replay) {
   }
   if (!found.gaps.obstacle.empty())
     return {ReplayStatus::kUnsupported, "it cannot follow the kernel: " + found.gaps.obstacle};
-  if (!replay.scene) return {ReplayStatus::kNoCode, "the kernel's PTX is not to be had"};
+  if (!replay.scene)
+    return {.result = ReplayStatus::kNoCode,
+            .reason = replay.lack.reason.empty() ? "no device could make this launch"
+                                                 : replay.lack.reason,
+            .needs_nvdisasm = replay.lack.is_curable};
   if (found.gaps.unknown_data)
     return {ReplayStatus::kUnknownData,
             "some addresses or branches depend on data that it does not have"};
-  return {ReplayStatus::kNothing, "the kernel's PTX does no such thing on this data"};
+  return {ReplayStatus::kNothing, "the kernel's code does no such thing on this data"};
 }
 
 struct Labelled {
@@ -167,6 +171,22 @@ std::string module_of(const Evidence& evidence, const Operation& launch) {
   return stub == launch.stack.end() ? "" : stub->module;
 }
 
+/// The element that a word of machine code belongs to, in a buffer of this type. Empty if two words
+/// of one load are more likely to be two elements.
+std::optional<replay::Origin> element_of(replay::Origin word, log::Scalar type,
+                                         const replay::Object& object, const Violation& violation) {
+  constexpr uint32_t kPair = 8;
+  const uint32_t size = log::info(type).size;
+  if (word.form == replay::Origin::kElement || size == word.size) return word;
+  if (size > word.size) return replay::Origin{word.address / size * size, size};
+  if (word.size != kPair || word.is_float) return word;
+  const auto bits =
+      log::from_bytes<uint64_t>(object.bytes.substr(word.address - object.address, kPair));
+  const bool is_small = (bits >> 32) == 0 || (~bits >> 32) == 0;
+  const bool is_the_pointer = (violation.address - bits) >> 32 == 0;
+  return size != kPair / 2 && (is_small || is_the_pointer) ? std::optional(word) : std::nullopt;
+}
+
 /// A graph's tensors take turns in the same memory. Those of other turns count as freed.
 Incident as_seen_by_node(const Evidence& evidence, const log::OperationRecord& node) {
   Incident incident{.record = evidence.incident.record, .buffers = evidence.incident.buffers};
@@ -203,11 +223,12 @@ replay::Replay replay_launch(const Evidence& evidence, Finding& finding, const r
       evidence.process, launch->record.node != 0 ? of_node : evidence.incident, *launch, goal,
       share);
   finding.replay = status_of(replay);
+  if (replay.scene) finding.replay->code = replay.scene->code->name();
   return replay;
 }
 
 void adopt_origin(const Evidence& evidence, const replay::Replay& replay, Finding& finding) {
-  const std::optional<replay::Origin>& origin = replay.findings.violation->origin;
+  std::optional<replay::Origin> origin = replay.findings.violation->origin;
   const replay::Object* object = origin ? replay.scene->live_at(origin->address) : nullptr;
   if (!object || !evidence.live_at(origin->address, finding.operation->record)) return;
   const std::vector<Labelled> passed = pointers_where(*finding.operation, [&](const Pointer& one) {
@@ -215,6 +236,8 @@ void adopt_origin(const Evidence& evidence, const replay::Replay& replay, Findin
   });
   // PTX does not tell signed from unsigned, nor always a float from its bits.
   log::Scalar type = passed.empty() ? log::Scalar::kUnknown : passed[0].pointer->contents->type;
+  origin = element_of(*origin, type, *object, *replay.findings.violation);
+  if (!origin) return;
   if (log::info(type).size != origin->size) {
     type = log::scalar_of_dtype((origin->is_float ? "float" : "int") +
                                 std::to_string(8 * origin->size));

@@ -7,7 +7,7 @@
 namespace cudaguard::report {
 
 /// Replays the finding's launch, and notes in the finding how far that got. No scene under
-/// replay=off, or without PTX.
+/// replay=off, or without the kernel's code.
 replay::Replay replay_launch(const Evidence& evidence, Finding& finding, const replay::Goal& goal,
                              double share = 1);
 

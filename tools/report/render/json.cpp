@@ -186,7 +186,9 @@ Json access_json(const Access& access) {
 Json replay_json(const ReplayStatus& replay) {
   constexpr std::array kResults = {"found",       "nothing",     "unknown-data",
                                    "unsupported", "out-of-time", "no-code"};
-  return {{"status", kResults[replay.result]}, {"reason", text(replay.reason)}};
+  return {{"status", kResults[replay.result]},
+          {"reason", text(replay.reason)},
+          {"code", text(replay.code)}};
 }
 
 Json change_json(const Change& change) {

@@ -110,7 +110,8 @@ class TextWriter : RowWriter {
       buffer(victim.bytes ? "victim" : "in its way", victim.buffer, 1);
     }
     for (const Assertion& one : finding.assertions) assertion(one);
-    if (finding.replay && !finding.replay->reason.empty() && (finding.error || verbose_))
+    if (finding.replay && !finding.replay->reason.empty() &&
+        (finding.error || verbose_ || finding.replay->needs_nvdisasm))
       page_.row("replay", finding.replay->reason);
     changes(finding);
     if (finding.error) error(*finding.error);
@@ -190,11 +191,12 @@ class TextWriter : RowWriter {
                                    counted(process.log->header.launches, "launch"),
                                    counted(audit.distinct, "replay"));
     for (const auto& [count, words] :
-         {std::pair(audit.in_part, "in part"), std::pair(audit.without_code, "without PTX"),
+         {std::pair(audit.in_part, "in part"), std::pair(audit.without_code, "without code"),
           std::pair(audit.out_of_time, "out of time")}) {
       if (count > 0) text += fmt::format("; {} {}", grouped(count), words);
     }
     if (audit.whole > audit.distinct) text += ". Repeats may have had other scalars and data";
+    if (!audit.lack.empty()) text += ". For some launches " + audit.lack;
     page_.line(text);
   }
 

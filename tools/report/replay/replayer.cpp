@@ -89,13 +89,31 @@ bool is_launchable(const Launch& launch) {
 
 }  // namespace
 
+void Replayer::expect(const report::ProcessLog& process, const log::OperationRecord& launch) {
+  const Clock::time_point start = Clock::now();
+  // Most of that time is kept for nvdisasm itself.
+  if (left_to_list_ > kTimeToList * 3 / 4) code_.find(process, launch, start);
+  left_to_list_ -= Clock::now() - start;
+}
+
+const Code* Replayer::code_of(const report::ProcessLog& process, const log::OperationRecord& launch,
+                              Replay& replay) {
+  const Clock::time_point start = Clock::now();
+  DeviceCode::Found found = code_.find(
+      process, launch, start + std::chrono::duration_cast<Clock::duration>(left_to_list_ / 2));
+  if (found.unlisted && (found.unlisted->code || left_to_list_.count() > 0))
+    code_.list(found, process);
+  left_to_list_ -= Clock::now() - start;
+  replay.findings.gaps = {.out_of_time = found.unlisted != nullptr,
+                          .obstacle = found.lack.obstacle};
+  replay.lack = std::move(found.lack);
+  return found.code;
+}
+
 Replay Replayer::run(const report::ProcessLog& process, const report::Incident& incident,
                      const log::Operation& launch, const Goal& goal, double share) {
   Replay replay;
-  Gaps& gaps = replay.findings.gaps;
-  const Clock::time_point start = Clock::now();
-  const Deadline deadline = start + std::chrono::duration_cast<Clock::duration>(left_ * share);
-  gaps.out_of_time = left_.count() <= 0;
+  replay.findings.gaps.out_of_time = left_.count() <= 0;
   const log::OperationRecord& record = launch.record;
   auto scene = std::make_unique<Scene>();
   scene->launch = {dimensions(record.grid), dimensions(record.block), record.shared_bytes,
@@ -103,12 +121,10 @@ Replay Replayer::run(const report::ProcessLog& process, const report::Incident& 
   progress.blocks_run = 0;
   progress.blocks = scene->launch.grid.count();
   progress.launch = record.index;
-  try {
-    if (!gaps.out_of_time && is_launchable(scene->launch))
-      scene->code = code_.kernel_of(process, record, deadline);
-  } catch (const ptx::Error& error) {
-    gaps.obstacle = std::string("its PTX cannot be read: ") + error.what();
-  }
+  if (!replay.findings.gaps.out_of_time && is_launchable(scene->launch))
+    scene->code = code_of(process, record, replay);
+  const Clock::time_point start = Clock::now();
+  const Deadline deadline = start + std::chrono::duration_cast<Clock::duration>(left_ * share);
   if (scene->code) {
     scene->layout = scene->code->layout();
     const auto device = process.devices.find(record.device);

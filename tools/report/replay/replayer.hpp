@@ -1,10 +1,10 @@
 // The replay runs a recorded launch again on the CPU, from its arguments, the shadow map and the
 // snapshots. The replayer builds a scene from the log, finds the kernel's code, and starts a search
-// through the blocks. A front end (ptx/) runs each block, and the engine (engine/) passes what the
-// threads do on to the checkers (checkers/).
+// through the blocks. A front end (ptx/ or machine/) runs each block, and the engine (engine/)
+// passes what the threads do on to the checkers (checkers/).
 #pragma once
 
-#include "tools/report/replay/ptx/device_code.hpp"
+#include "tools/report/replay/device_code.hpp"
 #include "tools/report/replay/search.hpp"
 
 namespace cudaguard::replay {
@@ -12,6 +12,7 @@ namespace cudaguard::replay {
 struct Replay {
   /// Null if the launch could not be replayed. The violation points into it.
   std::unique_ptr<Scene> scene;
+  Lack lack;  ///< Without a scene.
   Findings findings;
   Footprint footprint;  ///< Of the violation, if that is out of bounds.
   /// By the ids of the scene's objects.
@@ -20,20 +21,32 @@ struct Replay {
 
 class Replayer {
  public:
-  /// All replays together get `budget`. Measuring the overruns that they find may add a quarter.
+  /// All replays together get `budget`. Measuring the overruns that they find may add a quarter,
+  /// and finding the code and running nvdisasm have time of their own.
   Replayer(report::Symbolizer& symbolizer, std::chrono::duration<double> budget)
-      : code_(symbolizer), left_(budget), left_to_measure_(budget / 4) {}
+      : code_(symbolizer),
+        left_(budget),
+        left_to_measure_(budget / 4),
+        left_to_list_(budget + kTimeToList) {}
+
+  /// Says that this launch will be replayed, so that nvdisasm can list several kernels at once.
+  void expect(const report::ProcessLog& process, const log::OperationRecord& launch);
 
   /// `share` is the part of the time that is left which this one may take.
   Replay run(const report::ProcessLog& process, const report::Incident& incident,
              const log::Operation& launch, const Goal& goal, double share = 1);
 
  private:
+  static constexpr std::chrono::seconds kTimeToList{8};
+
+  const Code* code_of(const report::ProcessLog& process, const log::OperationRecord& launch,
+                      Replay& replay);
   void measure_overrun(Replay& replay);
 
   DeviceCode code_;
   std::chrono::duration<double> left_;
   std::chrono::duration<double> left_to_measure_;
+  std::chrono::duration<double> left_to_list_;
 };
 
 }  // namespace cudaguard::replay

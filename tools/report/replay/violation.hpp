@@ -13,9 +13,21 @@ enum class Site : uint64_t {};
 
 /// The element in global memory that a value was computed from.
 struct Origin {
+  /// Machine code loads words, whatever their type. An element may be wider or narrower.
+  enum Form : uint8_t { kElement, kWord, kWordOfMany };
+
   uint64_t address = 0;
   uint32_t size = 0;
   bool is_float = false;
+  Form form = kElement;
+};
+
+/// The strings that a failed assertion passes to the driver. Each is empty if it is not known.
+struct AssertionText {
+  std::string_view expression;
+  std::string_view file;
+  std::string_view function;
+  uint32_t line = 0;
 };
 
 struct Violation {
@@ -35,6 +47,7 @@ struct Violation {
   Dim3 block;
   Dim3 thread;
   std::optional<Origin> origin;
+  AssertionText assertion;
   uint32_t alignment = 0;  ///< Which the address needs.
 
   uint64_t last_byte() const { return address + (size == 0 ? 0 : size - 1); }

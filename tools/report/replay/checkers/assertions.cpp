@@ -13,8 +13,11 @@ class AssertionChecker : public Checker {
   void on_assertion(const FailedAssertion& assertion) override {
     if (goal_.kind != Goal::kAssertion) return;
     if (goal_.assertion_line != 0 && assertion.line != goal_.assertion_line) return;
-    violations_.add({.kind = Violation::kAssertion, .origin = assertion.condition.origin()},
-                    assertion.step, std::countr_zero(assertion.step.lanes));
+    violations_.add(
+        {.kind = Violation::kAssertion,
+         .origin = assertion.condition.origin(),
+         .assertion = {assertion.expression, assertion.file, assertion.function, assertion.line}},
+        assertion.step, std::countr_zero(assertion.step.lanes));
   }
 
  private:

@@ -8,6 +8,7 @@ namespace cudaguard::replay {
 namespace {
 
 constexpr uint64_t kJustBehind = 256;
+constexpr uint32_t kWordSize = 4;
 
 using Judgement = std::optional<Violation>;
 
@@ -135,8 +136,8 @@ class BoundsChecker : public Checker {
     const uint32_t dynamic_size = scene_.launch.dynamic_shared_size;
     const uint64_t padded = uint64_t{scene_.layout.dynamic_shared_start} + dynamic_size;
     const uint64_t limit = dynamic_size == 0 ? scene_.layout.static_shared_size : padded;
-    if (fits(access.addresses[lane], access.size, access.writes() ? limit : padded))
-      return std::nullopt;
+    const uint32_t used = access.may_be_widened ? std::min(access.size, kWordSize) : access.size;
+    if (fits(access.addresses[lane], used, access.writes() ? limit : padded)) return std::nullopt;
     return Violation{.limit = limit};
   }
 

@@ -44,6 +44,8 @@ struct Access {
   // For local memory.
   StackFrame frame;              ///< The running function's.
   bool passes_argument = false;  ///< It moves an argument or a result of a call.
+  /// For shared memory: the compiler may have widened the load, over bytes that it does not use.
+  bool may_be_widened = false;
 
   // For global memory. The engine fills these in.
   /// Set in the common case: all lanes are aligned and stay inside this whole, live object, which
@@ -95,8 +97,11 @@ struct Call {
 /// An assertion is false in the lanes. The other fields are those of the lowest.
 struct FailedAssertion {
   Step step;
-  uint32_t line = 0;  ///< As the driver would print it.
-  Lineage condition;  ///< Of the branch that led here.
+  uint32_t line = 0;            ///< As the driver would print it.
+  Lineage condition;            ///< Of the branch that led here.
+  std::string_view expression;  ///< These three are empty if the front end lacks them.
+  std::string_view file;
+  std::string_view function;
 };
 
 }  // namespace cudaguard::replay

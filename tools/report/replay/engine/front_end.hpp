@@ -29,6 +29,8 @@ class Code {
  public:
   virtual ~Code() = default;
 
+  /// "ptx", or an architecture such as "sm_90".
+  virtual std::string name() const = 0;
   virtual MemoryLayout layout() const = 0;
   virtual SourceLine source_of(Site site) const = 0;
   /// For the launch of the engine's scene. The engine must outlive it.

@@ -2,6 +2,8 @@
 // second run of the block that went wrong.
 #pragma once
 
+#include <algorithm>
+
 #include "tools/report/replay/violation.hpp"
 
 namespace cudaguard::replay {
@@ -25,8 +27,28 @@ class Lineage {
   /// Of a value that is computed from this one and the other.
   Lineage joined_with(const Lineage& other) const {
     if (other.is_none()) return *this;
-    const bool is_same_element = kind_ != kSeveral && element_.address == other.element_.address;
-    return is_none() || is_same_element ? other : several();
+    if (is_none()) return other;
+    if (kind_ == kSeveral || other.kind_ == kSeveral) return several();
+    if (element_.address == other.element_.address)
+      return element_.size > other.element_.size ? *this : other;
+    // Two words of one load may be the halves of one element.
+    constexpr uint32_t kPair = 8;
+    if (element_.form != Origin::kWordOfMany || other.element_.form != Origin::kWordOfMany ||
+        element_.address / kPair != other.element_.address / kPair)
+      return several();
+    Lineage pair = has_type_ ? *this : other;
+    pair.kind_ = std::max(kind_, other.kind_);
+    pair.element_.address = element_.address / kPair * kPair;
+    pair.element_.size = kPair;
+    return pair;
+  }
+
+  /// For a word: the first instruction that computes with it tells its type.
+  Lineage read_as(bool is_float) const {
+    Lineage lineage = *this;
+    if (!has_type_) lineage.element_.is_float = is_float;
+    lineage.has_type_ = true;
+    return lineage;
   }
 
   /// Empty unless it is a single element, whose value the snapshot has.
@@ -38,6 +60,7 @@ class Lineage {
   enum Kind { kNone, kOriginal, kOverwritten, kSeveral };
 
   Kind kind_ = kNone;
+  bool has_type_ = false;
   Origin element_;
 };
 

@@ -3,14 +3,13 @@
 #include <algorithm>
 #include <numeric>
 #include <span>
-#include <utility>
+
+#include "tools/report/replay/post_dominators.hpp"
 
 namespace cudaguard::replay {
 namespace {
 
 using Instructions = std::span<const ptx::Instruction>;
-
-constexpr uint32_t kNowhere = ~0U;
 
 /// `code.size()` stands for the function's end. A failed assertion leads nowhere: if the thread
 /// went on at all, it took the other way.
@@ -31,56 +30,6 @@ std::vector<uint32_t> successors(Instructions code, uint32_t at) {
   }
   if (in.guarded) next.push_back(at + 1);
   return next;
-}
-
-/// Those from which the end can be reached, the end itself last.
-std::vector<uint32_t> postorder_from_the_end(Instructions code) {
-  const auto end = static_cast<uint32_t>(code.size());
-  std::vector<std::vector<uint32_t>> predecessors(end + 1);
-  for (uint32_t at = 0; at < end; ++at) {
-    for (const uint32_t next : successors(code, at)) predecessors[next].push_back(at);
-  }
-  std::vector<uint32_t> order;
-  std::vector<bool> seen(end + 1);
-  for (std::vector<uint32_t> path = {end}; !path.empty();) {
-    std::vector<uint32_t>& left = predecessors[path.back()];
-    if (left.empty()) {
-      order.push_back(path.back());
-      path.pop_back();
-      continue;
-    }
-    const uint32_t earlier = left.back();
-    left.pop_back();
-    if (!seen[earlier]) path.push_back(earlier);
-    seen[earlier] = true;
-  }
-  return order;
-}
-
-/// The iterative algorithm of Cooper, Harvey and Kennedy, on the reversed graph.
-std::vector<uint32_t> post_dominators(Instructions code) {
-  const std::vector<uint32_t> order = postorder_from_the_end(code);
-  std::vector<uint32_t> rank(code.size() + 1);
-  for (uint32_t i = 0; i < order.size(); ++i) rank[order[i]] = i;
-  std::vector<uint32_t> meeting(code.size() + 1, kNowhere);
-  meeting.back() = code.size();
-  const auto common = [&](uint32_t a, uint32_t b) {
-    while (a != b) {
-      uint32_t& lower = rank[a] < rank[b] ? a : b;
-      lower = meeting[lower];
-    }
-    return a;
-  };
-  for (bool changed = true; std::exchange(changed, false);) {
-    for (auto at = order.rbegin() + 1; at != order.rend(); ++at) {
-      uint32_t found = kNowhere;
-      for (const uint32_t next : successors(code, *at)) {
-        if (meeting[next] != kNowhere) found = found == kNowhere ? next : common(found, next);
-      }
-      changed = std::exchange(meeting[*at], found) != found || changed;
-    }
-  }
-  return meeting;
 }
 
 /// False if its effects are not known.
@@ -118,7 +67,12 @@ const Detour& Detours::around(const ptx::Instruction& instruction) {
   if (!added) return detour;
   const ptx::Function& function = function_holding(kernel_, instruction);
   std::vector<uint32_t>& meetings = meetings_[&function];
-  if (meetings.empty()) meetings = post_dominators(function.code);
+  if (meetings.empty()) {
+    FlowGraph graph;
+    while (graph.size() < function.code.size())
+      graph.push_back(successors(function.code, graph.size()));
+    meetings = post_dominators(graph);
+  }
   const auto start = static_cast<uint32_t>(&instruction - function.code.data());
   const uint32_t end = meetings[start];
   if (end >= function.code.size()) return detour;

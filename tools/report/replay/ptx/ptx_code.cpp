@@ -19,6 +19,7 @@ class PtxCode : public Code {
     layout_.argument_bank = ptx::kArgumentBank;
   }
 
+  std::string name() const override { return "ptx"; }
   MemoryLayout layout() const override { return layout_; }
 
   SourceLine source_of(Site site) const override {

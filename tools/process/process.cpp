@@ -1,4 +1,4 @@
-#include "tools/cudaguard/process.hpp"
+#include "tools/process/process.hpp"
 
 #include <fcntl.h>
 #include <sys/mman.h>
