@@ -92,8 +92,9 @@ if(EXISTS ${CUDA_INCLUDE_DIR}/cublas_api.h)
     COMMAND ${NVCC} -ptx -Wno-deprecated-gpu-targets -I${PROJECT_SOURCE_DIR}
       ${CMAKE_CURRENT_SOURCE_DIR}/cublas/product.cu -o ${product_ptx}
     VERBATIM)
-  set_source_files_properties(cublas/cublas.cpp PROPERTIES OBJECT_DEPENDS ${product_ptx})
-  add_sim_interposer(sim_cublas cublas_products cublas/exports.map cublas/cublas.cpp missing_calls.cpp)
+  set_source_files_properties(cublas/library.cpp PROPERTIES OBJECT_DEPENDS ${product_ptx})
+  add_sim_interposer(sim_cublas cublas_products cublas/exports.map cublas/cublas.cpp
+    cublas/library.cpp cublas/matmul.cpp cublas/products.cpp missing_calls.cpp)
   target_include_directories(sim_cublas SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/sim_cublas)
   target_compile_definitions(sim_cublas PRIVATE NOT_SUPPORTED_CODE=15 PRODUCT_PTX="${product_ptx}")
   target_link_libraries(sim_cublas PRIVATE sim_driver cuda_headers)

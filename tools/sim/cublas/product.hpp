@@ -1,4 +1,4 @@
-// The one argument of the kernels in product.cu: C = alpha A B + beta C, for each batch.
+// The one argument of the kernels in product.cu: D = alpha A B + beta C + bias, for each batch.
 #pragma once
 
 #include <cstdint>
@@ -11,18 +11,28 @@ struct Matrix {
   int64_t row_stride;
   int64_t column_stride;
   int64_t batch_stride;
+  bool is_conjugated;
+  bool is_array;  ///< `data` holds a pointer for each batch.
+};
+
+struct Factor {
+  double real;
+  double imaginary;
+  const void* on_device;  ///< If set, it has the value, in the type of the sums.
 };
 
 struct Product {
   Matrix a;
   Matrix b;
   Matrix c;
+  Matrix d;
   int64_t rows;
   int64_t columns;
   int64_t depth;
   int64_t batches;
-  double alpha;
-  double beta;
+  Factor alpha;
+  Factor beta;
+  Matrix bias;  ///< Without data, there is none.
 };
 
 }  // namespace cudaguard::sim::cublas
