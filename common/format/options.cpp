@@ -135,6 +135,8 @@ constexpr auto kTable = std::to_array<OptionSpec>({
     {"audit", "off|on", "Also replay launches that raised no error", store_switch<&Options::audit>},
     {"leaks", "off|on", "Buffers that were never freed are findings",
      store_switch<&Options::leaks>},
+    {"cublas", "on|off", "Check the operands of cuBLAS's matrix products",
+     store_switch<&Options::cublas>},
 });
 
 std::string_view trimmed(std::string_view text) {

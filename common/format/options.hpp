@@ -44,6 +44,7 @@ struct Options {
   ReplayedCode replayed_code = ReplayedCode::kEither;
   bool audit = false;
   bool leaks = false;
+  bool cublas = true;
   bool python = true;
   TorchHooks torch = TorchHooks::kOn;
 };

@@ -92,6 +92,7 @@ enum class RecordType : uint16_t {
   kSuppressions,
   kCellLine,
   kTally,
+  kOperand,
 };
 
 /// A record is this header, a fixed part and a tail. The next one starts at a multiple of 8.
@@ -259,7 +260,15 @@ struct Extent {
   }
 };
 
-enum class OperationType : uint8_t { kLaunch = 1, kGraphLaunch, kCopy, kSet, kAllocate, kFree };
+enum class OperationType : uint8_t {
+  kLaunch = 1,
+  kGraphLaunch,
+  kCopy,
+  kSet,
+  kAllocate,
+  kFree,
+  kLibraryCall
+};
 
 enum class OperationState : uint8_t {
   kEntered = 1,  ///< The call has not returned.
@@ -324,6 +333,9 @@ enum class Cause : uint32_t {
   kReusedInUse,      ///< The subjects are the unfinished launch and the new owner's operation.
   kFreedInGraph,     ///< The subject is the node that holds the buffer.
   kLaunchedOnFreed,  ///< Likewise, and its graph has been launched since.
+  /// A finding. The subject is a call to a closed library, with the offending operand as its
+  /// extent. The error is the fault that has followed, and may be written after the rest.
+  kBadOperand,
 };
 
 /// With any of these, no launch is certain.

@@ -44,6 +44,7 @@ enum class Gap : uint32_t {
   kLostHostMappings,
   kStackInMemory,
   kForgottenBuffer,
+  kUncheckedOperand,
 };
 
 struct GapInfo {
@@ -87,8 +88,9 @@ inline constexpr auto kGaps = std::to_array<GapInfo>({
     {"stack_in_memory", "record", "of stacks and names kept in memory, because the log was full",
      true},
     {"forgotten_buffer", "freed buffer", "forgotten, to make room for later ones", true},
+    {"unchecked_operand", "cuBLAS call", "with an operand whose bounds could not be checked"},
 });
-static_assert(kGaps.size() == static_cast<size_t>(Gap::kForgottenBuffer) + 1);
+static_assert(kGaps.size() == static_cast<size_t>(Gap::kUncheckedOperand) + 1);
 
 /// Rewritten in place. It has room for the gaps of later releases.
 struct TallyRecord {

@@ -7,6 +7,7 @@
 #include "shim/checks/hangs/watcher.hpp"
 #include "shim/checks/hazards/hazards.hpp"
 #include "shim/checks/leaks/leaks.hpp"
+#include "shim/checks/operands/operands.hpp"
 #include "shim/checks/redzones/redzones.hpp"
 #include "shim/checks/values/values.hpp"
 
@@ -60,6 +61,6 @@ class CheckList final : public Check {
 /// They get each event in this order. Hazards comes before anything slow, since its evidence is
 /// another stream's unfinished launch. Redzones follows the pointers that Values has found, and may
 /// free what Graphs has warned of. Audit leaves out the launches that have a finding.
-using Checks = CheckList<Hazards, Values, Graphs, Redzones, Audit, Watcher, Leaks>;
+using Checks = CheckList<Hazards, Operands, Values, Graphs, Redzones, Audit, Watcher, Leaks>;
 
 }  // namespace cudaguard

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "shim/device/events.hpp"
+#include "shim/frameworks/cublas/hooks.hpp"
 #include "shim/frameworks/pieces.hpp"
 #include "shim/frameworks/torch/hooks.hpp"
 #include "shim/guard/check_list.hpp"
@@ -13,7 +14,7 @@ struct Services {
   /// Throws std::runtime_error if the log cannot be created.
   Services(Options chosen, const Driver& found, const std::string& log_path, uint64_t run)
       : options(std::move(chosen)), driver(found), recorder(log_path, run, load_unwinder()) {
-    frameworks = {&torch};
+    frameworks = {&torch, &cublas};
   }
 
   /// Sets the context up, if that is still to be done and can harm nothing now.
@@ -66,6 +67,7 @@ struct Services {
 
   Pieces pieces{tools, checks};
   torch::Hooks torch{options, recorder, pieces};
+  cublas::Hooks cublas{options, recorder, checks.get<Operands>()};
 };
 
 }  // namespace cudaguard

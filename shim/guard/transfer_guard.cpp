@@ -17,12 +17,6 @@ struct Doubt {
   size_t extent = 0;
 };
 
-/// Whether the map has the exact size, and the bytes behind it are never part of the same object.
-bool stands_alone(BufferKind kind) {
-  return kind == BufferKind::kDevice || kind == BufferKind::kManaged ||
-         kind == BufferKind::kPinned || kind == BufferKind::kPool || kind == BufferKind::kGlobal;
-}
-
 Doubt examine(const ShadowMap& buffers, const log::Extent& extent, uint64_t stream) {
   const uint64_t span = extent.span();
   if (span == 0) return {};

@@ -21,6 +21,8 @@ Adoption* late_adoption();
 
 /// False under hooks=cupti.
 bool wrappers_are_wanted();
+/// False under cublas=off.
+bool cublas_is_checked();
 
 /// Null until the guard has started, and while the wrappers are only to pass calls on.
 Guard* guard_for_wrappers();

@@ -220,6 +220,12 @@ bool wrappers_are_wanted() {
   return wanted > 0;
 }
 
+bool cublas_is_checked() {
+  bool is_checked = false;
+  through_gate([&] { is_checked = read_options().options.cublas; });
+  return is_checked;
+}
+
 Guard* guard_for_wrappers() { return uses_wrappers ? the_guard.load() : nullptr; }
 
 }  // namespace cudaguard

@@ -10,6 +10,8 @@
 #include "common/export_as.hpp"
 #include "shim/base/gate.hpp"
 #include "shim/base/loaded_modules.hpp"
+#include "shim/frameworks/cublas/hooks.hpp"
+#include "shim/frameworks/cublas/wrappers.hpp"
 #include "shim/hooks/attachment.hpp"
 #include "shim/hooks/cupti_subscriber.hpp"
 #include "shim/hooks/ways_in.hpp"
@@ -119,6 +121,24 @@ void* look_up_behind_the_shim(void* /*handle*/, const char* name) {
   return real_dlsym()(RTLD_NEXT, name);
 }
 
+void* look_up_in_cublas(void* handle, const char* name) {
+  void* function = real_dlsym()(handle, name);
+  if (!function) return nullptr;
+  through_gate([&] {
+    if (void* wrapper = cublas::wrapper_for(name, function)) function = wrapper;
+    dlerror();  // Our own lookups may have failed.
+  });
+  return function;
+}
+
+/// Only the real dlsym can search its caller's own dependencies, which come behind the global
+/// scope.
+LookUp route_to_cublas(void* handle, const char* name) {
+  const bool is_exchanged = !inside_gate && cublas_is_checked() &&
+                            (handle != RTLD_DEFAULT || real_dlsym()(RTLD_DEFAULT, name));
+  return is_exchanged ? look_up_in_cublas : real_dlsym();
+}
+
 }  // namespace
 
 bool bind_wrappers() {
@@ -144,7 +164,11 @@ bool bind_wrappers() {
 /// Tells dlsym, below, which function is to answer.
 extern "C" [[gnu::used, gnu::visibility("hidden")]] LookUp cudaguard_route_dlsym(void* handle,
                                                                                  const char* name) {
-  if (handle == RTLD_NEXT || !name || name[0] != 'c' || name[1] != 'u') return real_dlsym();
+  if (handle == RTLD_NEXT || !name) return real_dlsym();
+  if (cublas::Hooks* hooks = handle == RTLD_DEFAULT ? nullptr : cublas::Hooks::running.load())
+    through_gate([&] { hooks->look(); });
+  if (name[0] != 'c' || name[1] != 'u') return real_dlsym();
+  if (cublas::has_wrapper(name)) return route_to_cublas(handle, name);
   const bool is_cupti = std::strncmp(name, "cuptiSubscribe", 14) == 0;
   if (!is_cupti &&
       !find_wrapper([&](const Wrapper& one) { return std::strcmp(one.name, name) == 0; })) {

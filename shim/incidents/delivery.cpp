@@ -2,6 +2,7 @@
 
 #include <functional>
 #include "shim/base/messages.hpp"
+#include "shim/cuda/driver.hpp"
 
 namespace cudaguard {
 namespace {
@@ -19,17 +20,26 @@ std::optional<Judgement> deliver(const Print& print) {
   return judged;
 }
 
+// Incidents are announced one at a time.
+void keep_if_first(const std::optional<Judgement>& judged) {
+  if (judged && judged->has_findings && !first_fatal_report)
+    first_fatal_report = new std::string(judged->text);
+}
+
 }  // namespace
 
 std::optional<Judgement> deliver_incident(log::RecordWriter& writer,
                                           const log::IncidentRecord& incident) {
   std::optional<Judgement> judged =
       deliver([&](bool prints) { return print_incident(writer, incident.id, prints); });
-  // Incidents are announced one at a time.
-  if (judged && judged->has_findings && incident.cause == log::Cause::kDeviceError &&
-      !first_fatal_report)
-    first_fatal_report = new std::string(judged->text);
+  if (is_sticky(static_cast<CUresult>(incident.error))) keep_if_first(judged);
   return judged;
+}
+
+bool keep_as_fatal_report(log::RecordWriter& writer, const log::IncidentRecord& incident) {
+  const std::optional<Judgement> judged = print_incident(writer, incident.id, false);
+  keep_if_first(judged);
+  return !judged || judged->has_findings;
 }
 
 std::optional<Judgement> deliver_audit(log::RecordWriter& writer) {

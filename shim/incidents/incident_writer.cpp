@@ -1,5 +1,6 @@
 #include "shim/incidents/incident_writer.hpp"
 
+#include "common/format/operand_record.hpp"
 #include "shim/base/environment.hpp"
 #include "shim/base/host_ranges.hpp"
 
@@ -9,10 +10,11 @@ namespace {
 constexpr size_t kHistoryLength = 16;
 constexpr size_t kSearchedForLastGood = 2048;
 
-size_t room_left_by(log::Cause cause) {
-  return cause == log::Cause::kAudit         ? log::RecordWriter::kRoomLeftByAudits
-         : cause == log::Cause::kDeviceError ? 0
-                                             : log::RecordWriter::kRoomLeftByFindings;
+size_t room_left_by(const log::IncidentRecord& incident) {
+  return incident.cause == log::Cause::kAudit ? log::RecordWriter::kRoomLeftByAudits
+         : is_sticky(static_cast<CUresult>(incident.error))
+             ? 0
+             : log::RecordWriter::kRoomLeftByFindings;
 }
 
 }  // namespace
@@ -41,6 +43,10 @@ log::IncidentRecord* IncidentWriter::write(Facts& facts) {
     subject.operation.record.role = log::Role::kSubject;
     subject.operation.view().append_to(tail);
     collect_addresses(subject.operation, facts.addresses);
+    for (const log::Extent& extent : subject.operation.extents()) {
+      for (const uint64_t size : log::kWrappedElementSizes)
+        facts.addresses.insert(log::unwrapped(extent.address, size));
+    }
     if (subject.values) subject.values->collect_addresses(facts.addresses);
     if (subject.values && incident.error == CUDA_ERROR_ILLEGAL_ADDRESS)
       subject.values->collect_stored_pointers(facts.addresses);
@@ -59,7 +65,7 @@ log::IncidentRecord* IncidentWriter::write(Facts& facts) {
 
   log::RecordWriter& writer = recorder_.writer();
   const auto record = log::RecordView::of(incident, tail);
-  const size_t room_left = room_left_by(incident.cause);
+  const size_t room_left = room_left_by(incident);
   using enum log::RecordWriter::Priority;
   auto* written = static_cast<log::IncidentRecord*>(
       is_audit ? writer.append_values(record, room_left)
@@ -173,7 +179,7 @@ void IncidentWriter::describe_tensors(log::IncidentRecord& incident, std::set<ui
   });
   for (Framework* framework : frameworks_) framework->describe(incident, addresses, in_launch);
   // That may have added the forward stack.
-  recorder_.dictionary().write_for(log::RecordView::of(incident), room_left_by(incident.cause));
+  recorder_.dictionary().write_for(log::RecordView::of(incident), room_left_by(incident));
 }
 
 }  // namespace cudaguard

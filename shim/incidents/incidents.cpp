@@ -75,6 +75,10 @@ void Incidents::device_error(Context& context, CUresult error, const CallSite& s
   in_flight.marks_in_doubt |= std::ranges::any_of(in_flight.launches, has_lost_node_marks);
   if (in_flight.marks_in_doubt && !in_flight.launches.empty()) incident.flags |= log::kMarksInDoubt;
   if (!single_out_nodes(in_flight.launches) || in_flight.more) incident.flags |= log::kMoreInFlight;
+  if (incident.flags == 0 && blame_odd_call(in_flight.launches, error)) {
+    context.dead = true;
+    return;
+  }
   if (site.name) {
     incident.noticed_by = recorder_.call_symbol(site.name);
     incident.noticed_at = recorder_.stacks().capture();
@@ -105,6 +109,7 @@ bool Incidents::other_work_may_be_guilty(const Context& context) const {
 
 void Incidents::bad_call(log::Cause cause, log::Operation operation, uint64_t address,
                          CUresult result) {
+  if (odd_calls_.explain(operation.record)) return;
   const uint64_t pointer = operation.extents().at(0).address;
   const ShadowMap::Ref live = memory_.buffers.live_at(pointer);
   const log::BufferRecord buffer =
@@ -130,6 +135,63 @@ void Incidents::bad_call(log::Cause cause, log::Operation operation, uint64_t ad
            cause == log::Cause::kBadFree ? "a bad free" : "a bad copy or set");
 }
 
+void Incidents::bad_operand(OddCall& call) {
+  const auto turn = take_turn();
+  report_operand(call, CUDA_SUCCESS);
+}
+
+void Incidents::report_operand(OddCall& call, CUresult error) {
+  const uint64_t pointer = call.offender.address;
+  const ShadowMap::Ref live = memory_.finest_at(pointer);
+  std::optional<ShadowMap::Buffer> buffer = live ? *live : memory_.pieces.freed_at(pointer);
+  if (!buffer) buffer = memory_.buffers.freed_at(pointer);
+  const log::BufferRecord record = buffer ? buffer->record : log::BufferRecord{};
+  const Site site{log::Cause::kBadOperand,
+                  call.operation.record.symbol,
+                  call.operation.record.stack,
+                  record.allocated_at,
+                  record.freed_at,
+                  {pointer == 0, error != CUDA_SUCCESS},
+                  call.offender_name};
+  if (const auto known = count_repeat(site)) {
+    call.incident = *known;
+    return;
+  }
+  IncidentWriter::Facts facts{{.cause = log::Cause::kBadOperand, .error = error},
+                              {{call.operation}},
+                              {pointer, pointer - 1},
+                              call.context.get(),
+                              call.operands};
+  log::IncidentRecord* written = call.incident = write_new(site, facts);
+  if (written) writer_.describe_tensors(*written, facts.addresses, error == CUDA_SUCCESS);
+  announce(written,
+           std::string("a bad operand, ") + call.offender_name + ", in a call to a library");
+}
+
+bool Incidents::blame_odd_call(std::span<const PendingLaunch> suspects, CUresult error) {
+  const bool is_illegal = error == CUDA_ERROR_ILLEGAL_ADDRESS;
+  if ((!is_illegal && error != CUDA_ERROR_MISALIGNED_ADDRESS) || suspects.empty()) return false;
+  const std::shared_ptr<OddCall> call = odd_calls_.maker_of(suspects[0].operation.record);
+  const auto is_its = [&](const PendingLaunch& one) {
+    return call->has_made(one.operation.record);
+  };
+  if (!call || !std::ranges::all_of(suspects, is_its)) return false;
+  log::IncidentRecord* earlier = call->incident;
+  if (!earlier) {
+    if (is_illegal) report_operand(*call, error);
+    return is_illegal;
+  }
+  earlier->error = error;
+  // A finding that is suppressed does not tell why the context is dead.
+  if (!keep_as_fatal_report(recorder_.writer(), *earlier)) {
+    earlier->error = CUDA_SUCCESS;
+    return false;
+  }
+  writer_.describe_tensors(*earlier, {}, false);
+  say("the call with the bad operand " + std::string(call->offender_name) + " has failed with error " + std::to_string(error) + ". Its CUDA context is dead");
+  return true;
+}
+
 std::optional<log::IncidentRecord*> Incidents::count_repeat(const Site& site) {
   const std::lock_guard lock(sites_mutex_);
   const auto known = sites_.find(site);
@@ -152,6 +214,7 @@ log::IncidentRecord* Incidents::write_new(const Site& site, IncidentWriter::Fact
 
 void Incidents::damage(const Context& context, const Damage& damage, const PendingLaunch* launch,
                        const CallSite& site, uint32_t flags) {
+  if (launch && odd_calls_.explain(launch->operation.record)) return;
   const log::BufferRecord& owner = damage.owner.record;
   const log::OperationRecord culprit = launch ? launch->operation.record : log::OperationRecord{};
   const Site where{log::Cause::kDamage, culprit.symbol, culprit.stack,

@@ -10,6 +10,7 @@
 #include "shim/device/stream_probe.hpp"
 #include "shim/incidents/assertion_tap.hpp"
 #include "shim/incidents/incident_writer.hpp"
+#include "shim/incidents/odd_calls.hpp"
 
 namespace cudaguard {
 
@@ -52,6 +53,11 @@ class Incidents {
 
   /// A copy, set or free that the shadow map proves wrong. A repeat only raises the count.
   void bad_call(log::Cause cause, log::Operation operation, uint64_t address, CUresult result);
+
+  /// A call to a closed library that the shadow map proves wrong. It must be among odd_calls().
+  /// Repeats are counted likewise.
+  void bad_operand(OddCall& call);
+  OddCalls& odd_calls() { return odd_calls_; }
 
   /// `launch` did it, or if that is null, some earlier work. Repeats are counted likewise.
   void damage(const Context& context, const Damage& damage, const PendingLaunch* launch,
@@ -96,6 +102,7 @@ class Incidents {
     log::StackId freed_at{};
     /// For a bad call, in which way its pointer is wrong. For damage, whether it may have a victim.
     std::array<bool, 3> flaws{};
+    std::string_view operand;  ///< Its name, in a call to a library.
 
     // NOLINTNEXTLINE(modernize-use-nullptr): it misreads the generated comparison.
     auto operator<=>(const Site&) const = default;
@@ -105,6 +112,9 @@ class Incidents {
   /// Empty for a new site.
   std::optional<log::IncidentRecord*> count_repeat(const Site& site);
   log::IncidentRecord* write_new(const Site& site, IncidentWriter::Facts& facts);
+  /// These two need the turn. The second returns whether the fault is that of one odd call.
+  void report_operand(OddCall& call, CUresult error);
+  bool blame_odd_call(std::span<const PendingLaunch> suspects, CUresult error);
   bool other_work_may_be_guilty(const Context& context) const;
   void flush_assertions(const Context& context, CUcontext current);
   void write_assertions(log::IncidentId incident);
@@ -119,6 +129,7 @@ class Incidents {
   StreamProbe& probe_;
   IncidentWriter writer_;
   AssertionTap& tap_;
+  OddCalls odd_calls_;
   std::timed_mutex reporting_;
   std::atomic<uint32_t> findings_{0};
   std::atomic<int> leaks_{0};

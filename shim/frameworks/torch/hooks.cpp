@@ -42,7 +42,7 @@ void Hooks::look() {
 void Hooks::describe(log::IncidentRecord& incident, const std::set<uint64_t>& addresses,
                      bool in_launch) {
   if (!found_ || !interpreter_ || options_.torch == TorchHooks::kOff) return;
-  if (incident.cause == log::Cause::kDeviceError) hook_error_texts(*library_);
+  if (is_sticky(static_cast<CUresult>(incident.error))) hook_error_texts(*library_);
   std::string numbers;
   for (const uint64_t address : addresses) numbers += std::to_string(address) + ' ';
   const bool has_node = in_launch && offer_current_node();

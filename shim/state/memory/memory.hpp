@@ -17,6 +17,12 @@ inline bool is_plain_device_memory(log::BufferKind kind) {
   return kind == kDevice || kind == kPool || kind == kMapped || kind == kGlobal;
 }
 
+/// Whether the map has the exact size, and the bytes behind it are never part of the same object.
+inline bool stands_alone(log::BufferKind kind) {
+  using enum log::BufferKind;
+  return kind == kDevice || kind == kManaged || kind == kPinned || kind == kPool || kind == kGlobal;
+}
+
 /// Thread-safe.
 class Memory {
  public:

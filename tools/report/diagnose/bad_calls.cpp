@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "tools/report/diagnose/tensors.hpp"
 #include "tools/report/diagnose/wording.hpp"
 
 namespace cudaguard::report {
@@ -46,33 +47,22 @@ void explain_overrun(const Evidence& evidence, const BufferRecord& buffer,
                : "check the size and the offset against the allocation; sizes are in bytes.");
 }
 
-/// The extent starts in no buffer. It may have been meant for the one on either side.
-void explain_stray(const Evidence& evidence, const std::string& action, Finding& finding) {
-  const uint64_t address = finding.operation->extents[0].address;
-  const log::OperationRecord& at = finding.operation->record;
-  const BufferRecord* below = evidence.live_below(address, at);
-  const BufferRecord* above = evidence.live_above(address, at);
-  const uint64_t past = below ? address - below->end() : kNearby;
-  const uint64_t before = above ? above->address - address : kNearby;
-  if (past < kNearby) finding.suspects.push_back(evidence.describe(*below, at));
-  if (before < kNearby) finding.suspects.push_back(evidence.describe(*above, at));
-  finding.next_step = "check where the pointer comes from, and the offset that was added to it.";
-  if (finding.suspects.empty()) {
-    finding.summary = fmt::format("{} at {:#x}, which lies in no known buffer", action, address);
-    return;
-  }
-  if (before < past) std::reverse(finding.suspects.begin(), finding.suspects.end());
+void explain_wrapped(const Evidence& evidence, const Wrapped& wrapped, uint64_t address,
+                     const std::string& action, Finding& finding) {
   finding.kind = Kind::kOutOfBounds;
-  finding.buffer = finding.suspects[0];
-  finding.access->offset = offset_in(*finding.buffer, address);
+  finding.buffer = evidence.describe(*wrapped.arena, finding.operation->record);
+  attach_tensor(evidence.incident, *finding.buffer, finding.buffer->address);
+  finding.suspects = {*finding.buffer};
+  const int64_t offset = offset_in(*finding.buffer, address);
+  finding.access->offset = offset;
+  const uint64_t size = wrapped.element_size;
   finding.summary = fmt::format(
-      "{}, starting {} {} a buffer of {}", action, counted(std::min(past, before), "byte"),
-      before < past ? "before" : "past the end of", describe(*finding.buffer));
-  // Sure only within the bytes by which allocations are rounded up, with no other neighbour close.
-  if (past == 0 || (std::min(past, before) < kRounding && std::max(past, before) >= kNearby)) {
-    finding.certainty = Certainty::kObserved;
-    finding.suspects.clear();
-  }
+      "{}, starting {} before {}. That is where an offset of {} into it leads if it overflows a "
+      "32-bit int",
+      action, counted(-offset, "byte"), named(*finding.buffer),
+      counted((log::unwrapped(address, size) - finding.buffer->address) / size,
+              size == 1 ? "byte" : fmt::format("{}-byte element", size)));
+  finding.next_step = "compute the offset that is added to the pointer in size_t or int64_t.";
 }
 
 std::string_view right_way_to_free(BufferKind kind) {
@@ -100,6 +90,50 @@ uint64_t first_byte_from(const log::Extent& extent, uint64_t limit) {
                                         extent.slice_pitch;
   if (start < limit) start += runs_before(start, extent.width, extent.pitch) * extent.pitch;
   return std::max(start, limit);
+}
+
+Wrapped wrapped_from(const Evidence& evidence, uint64_t address, Evidence::Moment at) {
+  for (const uint64_t size : log::kWrappedElementSizes) {
+    const BufferRecord* arena = evidence.live_at(log::unwrapped(address, size), at);
+    if (arena && log::is_wrapped_from(*arena, address, size)) return {arena, size};
+  }
+  return {};
+}
+
+void explain_stray(const Evidence& evidence, uint64_t address, const std::string& action,
+                   Finding& finding) {
+  const log::OperationRecord& at = finding.operation->record;
+  const BufferRecord* below = evidence.live_below(address, at);
+  const BufferRecord* above = evidence.live_above(address, at);
+  const uint64_t past = below ? address - below->end() : kNearby;
+  const uint64_t before = above ? above->address - address : kNearby;
+  const Wrapped wrapped = wrapped_from(evidence, address, at);
+  if (wrapped.arena && past >= kRounding && before >= kRounding) {
+    explain_wrapped(evidence, wrapped, address, action, finding);
+    if (past < kNearby) finding.suspects.push_back(evidence.describe(*below, at));
+    if (before < kNearby && above != wrapped.arena)
+      finding.suspects.push_back(evidence.describe(*above, at));
+    return;
+  }
+  if (past < kNearby) finding.suspects.push_back(evidence.describe(*below, at));
+  if (before < kNearby) finding.suspects.push_back(evidence.describe(*above, at));
+  finding.next_step = "check where the pointer comes from, and the offset that was added to it.";
+  if (finding.suspects.empty()) {
+    finding.summary = fmt::format("{} at {:#x}, which lies in no known buffer", action, address);
+    return;
+  }
+  if (before < past) std::reverse(finding.suspects.begin(), finding.suspects.end());
+  finding.kind = Kind::kOutOfBounds;
+  finding.buffer = finding.suspects[0];
+  finding.access->offset = offset_in(*finding.buffer, address);
+  finding.summary = fmt::format(
+      "{}, starting {} {} a buffer of {}", action, counted(std::min(past, before), "byte"),
+      before < past ? "before" : "past the end of", describe(*finding.buffer));
+  // Sure only within the bytes by which allocations are rounded up, with no other neighbour close.
+  if (past == 0 || (std::min(past, before) < kRounding && std::max(past, before) >= kNearby)) {
+    finding.certainty = Certainty::kObserved;
+    finding.suspects.clear();
+  }
 }
 
 void diagnose_transfer(const Evidence& evidence, Finding& finding) {
@@ -143,7 +177,7 @@ void diagnose_transfer(const Evidence& evidence, Finding& finding) {
       finding.suspects = {*start.buffer, evidence.describe(*below, at)};
     }
   } else {
-    explain_stray(evidence, action, finding);
+    explain_stray(evidence, extent.address, action, finding);
   }
   finding.summary +=
       finding.incident.error == 0 ? ". The driver let it pass" : ". The driver refused it";

@@ -2,6 +2,7 @@
 
 #include "tools/report/diagnose/audit.hpp"
 #include "tools/report/diagnose/bad_calls.hpp"
+#include "tools/report/diagnose/bad_operands.hpp"
 #include "tools/report/diagnose/damage.hpp"
 #include "tools/report/diagnose/device_errors.hpp"
 #include "tools/report/diagnose/fault_address.hpp"
@@ -26,6 +27,7 @@ Finding judge(const Evidence& evidence) {
     finding.operation = evidence.describe(incident.subjects[0]);
     (cause == log::Cause::kBadFree ? diagnose_free : diagnose_transfer)(evidence, finding);
   } else if (!(cause == log::Cause::kDamage && diagnose_damage(evidence, finding)) &&
+             !(cause == log::Cause::kBadOperand && diagnose_operand(evidence, finding)) &&
              !(cause == log::Cause::kHang && diagnose_hang(evidence, finding)) &&
              !(cause == log::Cause::kLeak && diagnose_leak(evidence, finding))) {
     finding.summary = "the log records a finding that this version of cudaguard-report cannot read";

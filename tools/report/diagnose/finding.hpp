@@ -4,6 +4,7 @@
 #include <variant>
 
 #include "common/format/kinds.hpp"
+#include "tools/report/diagnose/oversized.hpp"
 #include "tools/report/read/record_reader.hpp"
 #include "tools/report/symbolize/elf_file.hpp"
 
@@ -119,6 +120,12 @@ struct Access {
   std::optional<Reach> reach;
 };
 
+/// The operand of a library's call that a finding is about.
+struct BadOperand {
+  std::string name;                  ///< "C", "Aarray[3]"
+  std::vector<Oversized> too_large;  ///< Any one of them may be the cause.
+};
+
 struct Assertion {
   std::string expression;
   std::string file;
@@ -193,6 +200,7 @@ struct Finding {
   std::optional<Buffer> buffer;
   std::vector<Buffer> suspects;
   std::optional<Access> access;
+  std::optional<BadOperand> operand;
   std::vector<Victim> victims;  ///< By address.
   std::optional<Value> value;
   std::vector<Assertion> assertions;  ///< The first one to fail, then any others.

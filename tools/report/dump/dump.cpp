@@ -175,6 +175,7 @@ constexpr auto kTailReaders = std::to_array<TailReader>({
     {RecordType::kTest, name_tail},
     {RecordType::kSuppressions, suppressions_tail},
     {RecordType::kCellLine, cell_line_tail},
+    {RecordType::kOperand, command_tail},
 });
 
 class Lister {

@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <map>
 
+#include "common/format/operand_record.hpp"
 #include "common/format/tally.hpp"
 #include "common/format/value_records.hpp"
 
@@ -72,16 +73,17 @@ LAYOUT(BufferRecord, FIELD(address, kHex), FIELD(size), FIELD(allocated), FIELD(
              "0 device managed pinned registered pool graph mapped imported global tensor"),
        FIELD(flags, kFlags, "freed-with-context rounded-size made-in-capture"));
 LAYOUT(OperationRecord, FIELD(sequence),
-       FIELD(type, kChoice, "0 launch graph-launch copy set allocate free"), FIELD(index),
-       FIELD(occurrence), FIELD(stream, kHex), FIELD(thread), FIELD(stack), FIELD(symbol),
-       FIELD(device, kSigned), FIELD(grid, kTriple), FIELD(block, kTriple), FIELD(shared_bytes),
-       FIELD(result, kSigned), FIELD(state, kChoice, "0 entered submitted finished failed"),
+       FIELD(type, kChoice, "0 launch graph-launch copy set allocate free library-call"),
+       FIELD(index), FIELD(occurrence), FIELD(stream, kHex), FIELD(thread), FIELD(stack),
+       FIELD(symbol), FIELD(device, kSigned), FIELD(grid, kTriple), FIELD(block, kTriple),
+       FIELD(shared_bytes), FIELD(result, kSigned),
+       FIELD(state, kChoice, "0 entered submitted finished failed"),
        FIELD(role, kChoice, "none subject history last-good"), FIELD(code), FIELD(captured),
        FIELD(node), FIELD(nodes), FIELD(graph_stack), FIELD(updated_at));
 LAYOUT(IncidentRecord, FIELD(id),
        FIELD(cause, kChoice,
              "0 device-error bad-transfer bad-free damage leak audit hang freed-in-use "
-             "reused-in-use freed-in-graph launched-on-freed"),
+             "reused-in-use freed-in-graph launched-on-freed bad-operand"),
        FIELD(count), FIELD(time_ns),
        Field{"address", offsetof(R, first_bad_byte), sizeof(uint64_t), kHex},  // The whole union.
        FIELD(error, kSigned),
@@ -117,6 +119,10 @@ LAYOUT(StreamRecord, FIELD(unfinished), FIELD(since_ns), FIELD(checked_ns),
 LAYOUT(SuppressionsRecord, FIELD(path_size));
 LAYOUT(CellLineRecord, FIELD(line));
 LAYOUT(TallyRecord, FIELD(launches), FIELD(checked_in_full), FIELD(gaps, kGapCounts));
+LAYOUT(OperandRecord, FIELD(address, kHex), FIELD(length, kSigned), FIELD(lines, kSigned),
+       FIELD(leading, kSigned), FIELD(batches, kSigned), FIELD(stride, kSigned),
+       FIELD(room_start, kHex), FIELD(room_end, kHex), FIELD(entry), FIELD(element_bits),
+       FIELD(flags, kFlags, "written scratch wrong"));
 
 struct Layout {
   std::string_view name;
@@ -155,6 +161,7 @@ const Layout* layout_of(RecordType type) {
       row<SuppressionsRecord>("suppressions"),
       row<CellLineRecord>("cell-line"),
       row<TallyRecord>("tally"),
+      row<OperandRecord>("operand"),
   };
   const auto found = layouts.find(type);
   return found == layouts.end() ? nullptr : &found->second;

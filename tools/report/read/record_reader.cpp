@@ -108,6 +108,14 @@ void read_operation(ProcessLog& process, const RecordView& record) {
   add(process, process.operations, operation_of(process, record));
 }
 
+Operand operand_of(ProcessLog& process, const RecordView& record) {
+  Operand operand{record.as<log::OperandRecord>()};
+  std::istringstream names{path_of(process, record.tail)};
+  std::getline(names, operand.name, '\0');
+  for (std::string& name : operand.size_names) std::getline(names, name, '\0');
+  return operand;
+}
+
 void read_incident(ProcessLog& process, const RecordView& record) {
   Incident incident;
   incident.record = record.as<log::IncidentRecord>();
@@ -126,6 +134,8 @@ void read_incident(ProcessLog& process, const RecordView& record) {
       add(process, list, operation, kMostOperations);
     } else if (part->type == RecordType::kDamage) {
       incident.damage = part->as<log::DamageRecord>();
+    } else if (part->type == RecordType::kOperand) {
+      add(process, incident.operands, operand_of(process, *part), kMostOperations);
     } else if (part->type == RecordType::kStream) {
       incident.busy_streams.push_back(part->as<log::StreamRecord>());
     } else if (part->type == RecordType::kTest) {

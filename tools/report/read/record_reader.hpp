@@ -5,6 +5,7 @@
 #include <map>
 #include <vector>
 
+#include "common/format/operand_record.hpp"
 #include "common/format/tally.hpp"
 #include "common/format/value_records.hpp"
 #include "tools/report/read/log_bytes.hpp"
@@ -76,6 +77,13 @@ struct Tensor {
   std::string name;
 };
 
+struct Operand {
+  log::OperandRecord record{};
+  std::string name;
+  /// Of its length, lines, leading dimension, batches and stride. Empty for one that it lacks.
+  std::array<std::string, 5> size_names;
+};
+
 struct Rank {
   log::RankRecord record{};
   std::string host;
@@ -93,6 +101,7 @@ struct Incident {
   std::vector<log::Operation> history;
   std::vector<log::Operation> last_good;
   std::optional<log::DamageRecord> damage;
+  std::vector<Operand> operands;  ///< The offending one first.
   std::vector<log::BufferRecord> buffers;
   std::vector<HostRange> host_ranges;
   std::vector<AssertionLine> assertions;

@@ -72,9 +72,9 @@ Stack python_frames_of(const Stack& stack, Owner owner) {
 bool is_library(const Frame& frame) {
   return frame.is_python || is_interpreter_or_pytorch(frame) ||
          starts_with_any(file_name(frame.module),
-                         {"libcuda.so", "libcudart.so", "libcupti.so", "libcublas", "libcudnn",
-                          "libcufft", "libcurand", "libcusolver", "libcusparse", "libnccl",
-                          "libc.so", "libstdc++.so", "libpthread", "ld-linux"}) ||
+                         {"libcuda.so", "libcudart.so", "libcupti.so", "libcudaguard", "libcublas",
+                          "libcudnn", "libcufft", "libcurand", "libcusolver", "libcusparse",
+                          "libnccl", "libc.so", "libstdc++.so", "libpthread", "ld-linux"}) ||
          is_library_header(frame.file) || contains_any(frame.file, {"/tmpxft_", ".cudafe1."}) ||
          starts_with_any(short_function_name(frame.function), {"thrust::", "cub::", "std::"}) ||
          frame.function == "_start" || is_stub(frame) || is_runtime_call(frame);

@@ -191,6 +191,13 @@ Json replay_json(const ReplayStatus& replay) {
           {"code", text(replay.code)}};
 }
 
+Json operand_json(const BadOperand& operand) {
+  return {{"name", operand.name},
+          {"too_large", each(operand.too_large, [](const Oversized& size) -> Json {
+             return {{"name", size.name}, {"value", size.value}, {"most", size.most}};
+           })}};
+}
+
 Json change_json(const Change& change) {
   return {{"what", change.what}, {"before", change.before}, {"now", change.now}};
 }
@@ -258,6 +265,7 @@ Json finding_json(const Finding& finding) {
       {"buffer", maybe(finding.buffer, buffer_json)},
       {"suspects", each(finding.suspects, buffer_json)},
       {"access", maybe(finding.access, access_json)},
+      {"operand", maybe(finding.operand, operand_json)},
       {"victims", each(finding.victims, victim_json)},
       {"assertion", finding.assertions.empty() ? Json() : assertion_json(finding.assertions[0])},
       {"assertions", each(finding.assertions, assertion_json)},

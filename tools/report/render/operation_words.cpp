@@ -46,6 +46,7 @@ std::string_view type_word(OperationType type) {
     case OperationType::kSet: return "set";
     case OperationType::kAllocate: return "allocation";
     case OperationType::kFree: return "free";
+    case OperationType::kLibraryCall: return "call";
   }
   return "operation";
 }
