@@ -66,6 +66,17 @@ def description_of_gpu():
     return run(BUILD / "lib/cudaguard/probe", "device", "").stdout
 
 
+def capability() -> int:
+    """Of the GPU: 90 for 9.0."""
+    major, minor = re.findall(r"compute capability (\d+)\.(\d)", description_of_gpu())[0]
+    return int(major + minor)
+
+
+def skip_below(needed: int) -> None:
+    if ON_GPU and capability() < needed:
+        pytest.skip(f"it needs sm_{needed}")
+
+
 def skip_unless_possible(sim, *words):
     """Goes by the names of the scenarios, which say what they need."""
     if not ON_GPU:

@@ -93,6 +93,14 @@ TEST_F(ExecutorTest, ADeadlockIsNamedAndAnEndlessLoopCanBeStopped) {
   EXPECT_EQ(run_body("AGAIN: bra AGAIN;").status, Status::kStopped);
 }
 
+TEST_F(ExecutorTest, APairOfFloatsIsComputedHalfByHalf) {
+  run_body(R"({ .reg .b64 %x, %y; mov.b64 %x, {0f40000000, 0f40400000};
+    mov.b64 %y, {0f3f800000, 0f3f000000}; fma.rn.f32x2 %x, %x, %x, %y; st.b64 [%out], %x; })",
+           1);
+  EXPECT_EQ(std::bit_cast<float>(words[0]), 5);
+  EXPECT_EQ(std::bit_cast<float>(words[1]), 9.5);
+}
+
 TEST_F(ExecutorTest, AnUnknownModifierIsNeverIgnored) {
   const Outcome outcome = run_body("add.strange.u32 %r0, 1, 2;");
   ASSERT_EQ(outcome.status, Status::kUnsupported);
@@ -112,6 +120,10 @@ TEST_F(ExecutorTest, AnInstructionHasItsOpcodesRoleUnlessAModifierChangesIt) {
       {"cp.async.ca.shared.global [%r0], [%out], 4", Role::kAsyncCopy},
       {"cp.async.wait_all", Role::kNoEffect},
       {"cp.async.mbarrier.arrive.shared.b64 [%r0]", Role::kMemoryBarrier},
+      {"cp.async.bulk.global.shared::cta.bulk_group [%out], [%r0], 32", Role::kBulkCopy},
+      {"cp.async.bulk.prefetch.L2.global [%out], 32", Role::kNoEffect},
+      {"ldmatrix.sync.aligned.m8n8.x1.shared.b16 {%r0}, [%r0]", Role::kMatrixLoad},
+      {"cvt.rn.satfinite.e4m3x2.f32 %r0, 1.0, 2.0", Role::kOpaque},
       {"bar.sync 0", Role::kBlockBarrier},
       {"bar.arrive 1, 64", Role::kBarrierArrival},
       {"bar.warp.sync 1", Role::kWarpBarrier},

@@ -92,8 +92,65 @@ TEST(PtxFrontEnd, TellsWhatSkippedCodeAndLostLanesMayHaveWritten) {
 }
 
 TEST(PtxFrontEnd, NamesAnInstructionThatItCannotFollow) {
-  EXPECT_EQ(replay_body("mbarrier.init.shared.b64 [box], 4;").obstacle,
-            "it has the instruction mbarrier.init.shared.b64");
+  EXPECT_EQ(replay_body("ld.strange.u32 %r, [box];").obstacle,
+            "it has the instruction ld.strange.u32: not implemented");
+}
+
+TEST(PtxFrontEnd, GoesOnWithUnknownResultsWhereTheExecutorCannotCompute) {
+  for (const std::string instruction :
+       {"cvt.rn.satfinite.e4m3x2.f32 %r, 1.0, 2.0", "mov.u32 %r, %cluster_ctarank",
+        "mapa.shared::cluster.u32 %r, %t, 1",
+        "mma.sp.sync.aligned.m16n8k16.row.col.f16.f16.f16.f16 {%t,%r}, {0,0}, {0,0}, {0,0}, 0, 0",
+        "wgmma.mma_async.sync.aligned.m64n8k16.f16.f16.f16 {%t,%r}, %a, %a, 1, 1, 1, 0, 0",
+        "tcgen05.ld.sync.aligned.32x32b.x2.b32 {%t,%r}, [%t]"}) {
+    const Gaps gaps = replay_body("mov.u32 %r, 4096;" + instruction +
+                                  "; ld.shared.u32 %r, [%r]; st.shared.u32 [box], 1;");
+    EXPECT_THAT(events, ElementsAre("write shared f 0 4")) << instruction;
+    EXPECT_TRUE(gaps.unknown_data && gaps.obstacle.empty()) << instruction;
+  }
+}
+
+TEST(PtxFrontEnd, FencesAndHintsLeaveNoGap) {
+  EXPECT_TRUE(replay_body(R"(setmaxnreg.inc.sync.aligned.u32 232; wgmma.wait_group.sync.aligned 0;
+    fence.proxy.tensormap::generic.acquire.gpu [%a], 128; cp.async.bulk.wait_group.read 0;
+    cp.async.bulk.prefetch.tensor.1d.L2.global [%a, {%t}]; tcgen05.wait::ld.sync.aligned;)")
+                  .are_none());
+  EXPECT_THAT(events, ElementsAre());
+}
+
+TEST(PtxFrontEnd, ChecksTheRowsOfAMatrixWhoseElementsTheExecutorLacks) {
+  replay_body("ldmatrix.sync.aligned.m16n16.x1.trans.shared.b8 {%r, %t}, [box+16];");
+  EXPECT_THAT(events, ElementsAre("read shared f 10 10"));
+}
+
+TEST(PtxFrontEnd, ATensorStoreMayWriteAnyBuffer) {
+  EXPECT_TRUE(
+      replay_body("@%p cp.async.bulk.tensor.1d.global.shared::cta.bulk_group [%a, {%t}], [box];")
+          .unknown_data);
+  EXPECT_THAT(events, ElementsAre("read shared 1 0 10", "unseen global 1", "read shared 2 0 10",
+                                  "unseen global 2"));
+}
+
+TEST(PtxFrontEnd, StopsWaitingAtBarriersOnceAnArrivalMayHaveGoneUnseen) {
+  for (const std::string unseen :
+       {"barrier.cluster.arrive;", "tcgen05.commit.cta_group::1.mbarrier::arrive::one.b64 [box];",
+        "mov.u32 %r, %clock; mbarrier.arrive.shared.b64 _, [box], %r;",
+        "mov.u32 %r, %clock; setp.eq.u32 %p, %r, 0; @%p mbarrier.arrive.shared.b64 _, [box];"}) {
+    // The store's value would be out of bounds, but another thread may have replaced it.
+    replay_body("st.shared.u32 [box+8], 4096; mbarrier.init.shared.b64 [box], 99;" + unseen + R"(
+      WAIT: mbarrier.try_wait.parity.shared.b64 %p, [box], 0; @!%p bra WAIT;
+      ld.shared.u32 %r, [box+8]; ld.shared.u32 %r, [%r]; bar.sync 0;)");
+    EXPECT_THAT(events, testing::Contains("unseen global shared f")) << unseen;
+    EXPECT_EQ(events.back(), "sync f 0 0") << unseen;
+  }
+}
+
+TEST(PtxFrontEnd, ABarrierThatIsNeverCompletedIsAGap) {
+  EXPECT_TRUE(replay_body(R"(mbarrier.init.shared.b64 [box], 4;
+    mbarrier.arrive.expect_tx.shared.b64 _, [box], 16;
+    WAIT: mbarrier.try_wait.parity.shared.b64 %p, [box], 0; @!%p bra WAIT; bar.sync 0;)")
+                  .unknown_data);
+  EXPECT_NE(events.back(), "sync f 0 0");
 }
 
 }  // namespace

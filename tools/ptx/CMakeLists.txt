@@ -16,12 +16,15 @@ add_library(cudaguard_ptx STATIC
   ops/compare.cpp
   ops/control.cpp
   ops/convert.cpp
+  ops/copies.cpp
   ops/float_arithmetic.cpp
   ops/floats.cpp
   ops/integer_arithmetic.cpp
+  ops/matrices.cpp
   ops/memory.cpp
   ops/memory_barriers.cpp
   ops/move.cpp
+  ops/opaque.cpp
   ops/warp_sync.cpp
   run/block.cpp
   run/warp.cpp

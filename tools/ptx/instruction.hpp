@@ -3,9 +3,11 @@
 
 #include <array>
 #include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
+#include "tools/ptx/fragment.hpp"
 #include "tools/ptx/role.hpp"
 #include "tools/ptx/types.hpp"
 
@@ -85,6 +87,14 @@ struct CallInfo {
   std::vector<Slot> results;
 };
 
+/// The registers of an instruction that may have more of them than Instruction holds.
+struct RegisterLists {
+  std::vector<Operand> results;
+  std::vector<Operand> inputs;
+  std::array<Fragment, 4> fragments;  ///< Of a matrix instruction, in the order of its operands.
+  bool layout_is_prescribed = false;  ///< Hardware has the same elements in the same registers.
+};
+
 struct Instruction {
   static constexpr size_t kMostOperands = 10;
 
@@ -102,6 +112,9 @@ struct Instruction {
   Type type;
   Type source_type;
   Space space = Space::kGeneric;
+  Space source_space = Space::kGeneric;  ///< Of a copy, whose `space` is its target's.
+  uint8_t elements = 1;                  ///< Of a load, store or atomic.
+  uint8_t effects = 0;                   ///< A set of Effect.
   Rounding rounding = Rounding::kNearest;
   bool flushes = false;  ///< Subnormal numbers count as zero.
   bool saturates = false;
@@ -113,11 +126,15 @@ struct Instruction {
   /// What `run` wraps, or what finishes the instruction once the lanes that it waits for are there.
   Handler inner = nullptr;
   const CallInfo* call = nullptr;
-  std::string_view text;  ///< The opcode, or why it cannot be run.
-  uint32_t file = 0;      ///< For Module::file().
+  RegisterLists* lists = nullptr;  ///< Null for most.
+  std::string_view text;           ///< The opcode, or why it cannot be run.
+  uint32_t file = 0;               ///< For Module::file().
   uint32_t line = 0;
 
   const Operand& source(size_t index) const { return operands[destination_count + index]; }
+  std::span<const Operand> listed_results() const {
+    return lists ? lists->results : std::span<const Operand>();
+  }
 };
 
 struct Function {
@@ -133,6 +150,7 @@ struct Function {
   std::vector<Slot> parameters;
   std::vector<Slot> results;
   std::vector<std::unique_ptr<CallInfo>> calls;
+  std::vector<std::unique_ptr<RegisterLists>> register_lists;
   std::vector<std::unique_ptr<std::string>> problems;
 };
 

@@ -26,11 +26,18 @@ enum class Role : uint8_t {
   kExchange,       ///< Between lanes.
   kUnpredictable,  ///< Hardware may give another result: clocks, approximations.
 
-  // These access memory at their first source.
+  // These may access memory, most of them at their first source.
   kLoad,
   kStore,
   kAtomic,
-  kAsyncCopy,
+  kAsyncCopy,  ///< ops/copies.hpp has the operands of this role and the next two.
+  kBulkCopy,
+  kTensorCopy,  ///< A tensor map says which global memory it takes, and how much.
+  kMatrixLoad,  ///< ops/matrices.hpp has the operands of this role and the next.
+  kMatrixStore,
+  kMemoryBarrier,  ///< An operation on an mbarrier object.
+  /// Its listed results cannot be told, and its `effects` say what else it may do.
+  kOpaque,
 
   // These decide where or when a thread goes on.
   kBranch,
@@ -44,8 +51,15 @@ enum class Role : uint8_t {
   kBlockBarrier,
   kBarrierArrival,  ///< The thread counts toward a block's barrier, and does not wait there.
   kWarpBarrier,
-  kMemoryBarrier,  ///< An operation on an mbarrier object.
-  kUnsupported,    ///< The executor cannot run it, and the instruction's text says why.
+  kUnsupported,  ///< Nothing is known of it, and the instruction's text says why.
+};
+
+/// What an instruction of Role::kOpaque may do, at addresses that cannot be told.
+enum Effect : uint8_t {
+  kReadsMemory = 1U << 0,
+  kWritesShared = 1U << 1,
+  kWritesGlobal = 1U << 2,
+  kSignalsBarriers = 1U << 3,  ///< Or it lets other blocks signal those of this one.
 };
 
 // An observer asks these of every instruction, so they rely on the order of the groups above.

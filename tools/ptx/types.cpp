@@ -23,6 +23,7 @@ std::optional<Type> type_named(std::string_view name) {
                                             {"f32", {Type::kFloat, 32}},
                                             {"f64", {Type::kFloat, 64}},
                                             {"f16x2", {Type::kFloat, 16, 2}},
+                                            {"f32x2", {Type::kFloat, 32, 2}},
                                             {"bf16", {Type::kBrainFloat, 16}},
                                             {"bf16x2", {Type::kBrainFloat, 16, 2}},
                                             {"pred", kPred}};
@@ -33,7 +34,8 @@ std::optional<Type> type_named(std::string_view name) {
 std::optional<Space> space_named(std::string_view name) {
   if (name == "global") return Space::kGlobal;
   if (name == "const") return Space::kConstant;
-  if (name == "shared" || name == "shared::cta") return Space::kShared;
+  // A block's own addresses are valid in its cluster too. Only mapa makes others.
+  if (name == "shared" || name == "shared::cta" || name == "shared::cluster") return Space::kShared;
   if (name == "local") return Space::kLocal;
   if (name == "param" || name == "param::entry" || name == "param::func") return Space::kParameter;
   return std::nullopt;

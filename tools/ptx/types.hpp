@@ -24,7 +24,7 @@ struct Type {
   enum Class : uint8_t { kBits, kUnsigned, kSigned, kFloat, kBrainFloat, kPredicate };
   Class kind = kBits;
   uint8_t bits = 0;    ///< Of one element.
-  uint8_t packed = 1;  ///< 2 for f16x2 and bf16x2.
+  uint8_t packed = 1;  ///< 2 for f16x2, bf16x2 and f32x2.
 
   bool is_float() const { return kind == kFloat || kind == kBrainFloat; }
   bool is_small_float() const { return is_float() && bits == 16; }

@@ -24,6 +24,8 @@ add_library(cudaguard_replay STATIC
   replay/post_dominators.cpp
   replay/ptx/detours.cpp
   replay/ptx/front_end.cpp
+  replay/ptx/front_end_async.cpp
+  replay/ptx/front_end_matrices.cpp
   replay/ptx/front_end_memory.cpp
   replay/ptx/origins.cpp
   replay/ptx/ptx_code.cpp

@@ -19,16 +19,19 @@ const Table& make_table(std::initializer_list<std::span<const Opcode>> families)
 
 void dispatch(Decoder& decoder) {
   static const Table& for_floats = make_table({float_opcodes()});
-  static const Table& general =
-      make_table({integer_opcodes(), bit_opcodes(), compare_opcodes(), convert_opcodes(),
-                  move_opcodes(), memory_opcodes(), atomic_opcodes(), memory_barrier_opcodes(),
-                  control_opcodes(), warp_opcodes()});
+  static const Table& general = make_table(
+      {integer_opcodes(), bit_opcodes(), compare_opcodes(), convert_opcodes(), move_opcodes(),
+       memory_opcodes(), atomic_opcodes(), memory_barrier_opcodes(), copy_opcodes(),
+       matrix_opcodes(), opaque_opcodes(), control_opcodes(), warp_opcodes()});
   const bool as_float = decoder.has_float_type() && for_floats.contains(decoder.name());
   const Table& table = as_float ? for_floats : general;
   const auto found = table.find(decoder.name());
   if (found == table.end()) decoder.unsupported();
-  decoder.out.role = found->second.role;
-  found->second.decode(decoder);
+  const Opcode& opcode = found->second;
+  decoder.out.role = opcode.role;
+  if (writes_only_registers(opcode.role) && opcode.role != Role::kNoEffect)
+    return decoder.decode_or_leave_out(opcode.decode);
+  opcode.decode(decoder);
   decoder.finish();
 }
 
@@ -71,6 +74,11 @@ uint32_t Decoder::require_one_of(std::initializer_list<std::string_view> choices
   const std::optional<uint32_t> choice = take_one_of(choices);
   if (!choice) unsupported();
   return *choice;
+}
+
+void Decoder::take_first(const std::function<bool(std::string_view)>& accepts) {
+  const auto found = std::find_if(modifiers_.begin(), modifiers_.end(), accepts);
+  if (found != modifiers_.end()) modifiers_.erase(found);
 }
 
 void Decoder::ignore(std::initializer_list<std::string_view> modifiers) {
@@ -151,28 +159,81 @@ void Decoder::address(const Term& term) {
   add_source(symbol.base);
 }
 
-void Decoder::add_destination(const Term& term) {
+Operand Decoder::destination_for(const Term& term) const {
   if (term.kind != Term::kName) unsupported();
   const Symbol symbol = builder.find(term.name);
   if (!symbol.is_register || symbol.base.bank != Bank::kRegister) unsupported();
-  add_source(symbol.base);
-  ++out.destination_count;
+  return symbol.base;
 }
 
-void Decoder::add_source(const Term& term, Type type) {
-  if (term.kind == Term::kNumber) {
-    return add_source(builder.linker().constant(term.number.as(type)));
-  }
+Operand Decoder::source_for(const Term& term, Type type) const {
+  if (term.kind == Term::kNumber) return builder.linker().constant(term.number.as(type));
   if (term.kind != Term::kName) unsupported();
   Symbol symbol = builder.find(term.name);
   if (symbol.offset != 0 || term.offset != 0) unsupported();
   symbol.base.negated = term.negated;
-  add_source(symbol.base);
+  return symbol.base;
 }
+
+void Decoder::add_destination(const Term& term) {
+  add_source(destination_for(term));
+  ++out.destination_count;
+}
+
+void Decoder::add_source(const Term& term, Type type) { add_source(source_for(term, type)); }
 
 void Decoder::add_source(Operand operand) {
   if (out.operand_count == Instruction::kMostOperands) unsupported();
   out.operands[out.operand_count++] = operand;
+}
+
+RegisterLists& Decoder::lists() {
+  if (!out.lists)
+    out.lists =
+        builder.function().register_lists.emplace_back(std::make_unique<RegisterLists>()).get();
+  return *out.lists;
+}
+
+size_t Decoder::listed_results() {
+  const std::span<const Term> terms = elements_of(next());
+  for (const Term& term : terms) lists().results.push_back(destination_for(term));
+  return terms.size();
+}
+
+size_t Decoder::listed_inputs(Type type) {
+  const std::span<const Term> terms = elements_of(next());
+  for (const Term& term : terms) lists().inputs.push_back(source_for(term, type));
+  return terms.size();
+}
+
+void Decoder::take_the_rest() {
+  modifiers_.clear();
+  next_term_ = statement_.operands.size();
+}
+
+void Decoder::leave_out(std::string_view reason) {
+  take_the_rest();
+  out.text = *builder.function().problems.emplace_back(
+      std::make_unique<std::string>(std::string(statement_.opcode) + ": " + std::string(reason)));
+  out.flow = Flow::kStraight;
+  out.run = stop_as_unsupported;
+}
+
+void Decoder::leave_out_as_opaque(uint32_t effects) {
+  out = {.role = Role::kOpaque, .effects = static_cast<uint8_t>(effects), .lists = out.lists};
+  leave_out();
+}
+
+void Decoder::decode_or_leave_out(void (*decode)(Decoder&)) {
+  try {
+    decode(*this);
+    finish();
+  } catch (const Error& error) {
+    out = {.role = Role::kOpaque};
+    next_term_ = 0;
+    listed_results();
+    leave_out(error.what());
+  }
 }
 
 void Decoder::finish() const {
@@ -181,7 +242,7 @@ void Decoder::finish() const {
   }
 }
 
-void Decoder::unsupported() const { throw Error("not implemented"); }
+void Decoder::unsupported() const { throw Error(kNotImplemented); }
 
 Instruction decode_statement(FunctionBuilder& builder, const Statement& statement) {
   Decoder decoder(builder, statement);
@@ -189,9 +250,8 @@ Instruction decode_statement(FunctionBuilder& builder, const Statement& statemen
   try {
     dispatch(decoder);
   } catch (const Error& error) {
-    const auto& problem = builder.function().problems.emplace_back(
-        std::make_unique<std::string>(std::string(statement.opcode) + ": " + error.what()));
-    instruction = {.run = stop_as_unsupported, .role = Role::kUnsupported, .text = *problem};
+    instruction = {.role = Role::kUnsupported};
+    decoder.leave_out(error.what());
   }
   if (statement.guard) {
     instruction.guarded = true;

@@ -1,6 +1,7 @@
 // Turns one statement into one instruction. The opcodes' own parts are in ../ops.
 #pragma once
 
+#include <functional>
 #include <initializer_list>
 #include <span>
 
@@ -24,6 +25,8 @@ class Decoder {
   /// The position among `choices` of the modifier that is present.
   std::optional<uint32_t> take_one_of(std::initializer_list<std::string_view> choices);
   uint32_t require_one_of(std::initializer_list<std::string_view> choices);
+  /// Takes the first modifier that is accepted, if any.
+  void take_first(const std::function<bool(std::string_view)>& accepts);
   /// For hints that cannot change a result here.
   void ignore(std::initializer_list<std::string_view> modifiers);
   /// The first type that is left. The first one taken becomes `out.type`.
@@ -50,11 +53,31 @@ class Decoder {
   void add_source(const Term& term, Type type);
   void add_source(Operand operand);
 
+  /// As destinations() and sources(), but into `out.lists`, which have room for any number.
+  size_t listed_results();
+  size_t listed_inputs(Type type);
+  RegisterLists& lists();
+
+  /// For an instruction that has no effect here, whatever its modifiers and operands are.
+  void take_the_rest();
+  /// The executor cannot run the instruction, and stops at it by name. An observer can still skip
+  /// it, and go by its role and by the operands that have been taken.
+  void leave_out(std::string_view reason = kNotImplemented);
+  void leave_out_as_opaque(uint32_t effects);
+  /// For an instruction that changes only the registers of its first operand. If `decode` fails,
+  /// the instruction is left out as an opaque one with those results.
+  void decode_or_leave_out(void (*decode)(Decoder&));
+
   /// Throws if anything is left over.
   void finish() const;
   [[noreturn]] void unsupported() const;
 
  private:
+  static constexpr const char* kNotImplemented = "not implemented";
+
+  Operand destination_for(const Term& term) const;
+  Operand source_for(const Term& term, Type type) const;
+
   const Statement& statement_;
   std::string_view name_;
   std::vector<std::string_view> modifiers_;
@@ -85,6 +108,9 @@ std::span<const Opcode> move_opcodes();
 std::span<const Opcode> memory_opcodes();
 std::span<const Opcode> atomic_opcodes();
 std::span<const Opcode> memory_barrier_opcodes();
+std::span<const Opcode> copy_opcodes();
+std::span<const Opcode> matrix_opcodes();
+std::span<const Opcode> opaque_opcodes();
 std::span<const Opcode> control_opcodes();
 std::span<const Opcode> warp_opcodes();
 

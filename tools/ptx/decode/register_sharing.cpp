@@ -21,6 +21,9 @@ void for_each_register(Instruction& instruction, Visit visit) {
   for (size_t i = instruction.operand_count; i-- > 0;) {
     offer(instruction.operands[i], i < instruction.destination_count && !instruction.guarded);
   }
+  if (!instruction.lists) return;
+  for (Operand& input : instruction.lists->inputs) offer(input, false);
+  for (Operand& result : instruction.lists->results) offer(result, !instruction.guarded);
 }
 
 /// A run is entered only at its start, so a register that it writes first carries nothing in.

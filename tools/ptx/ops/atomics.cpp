@@ -1,5 +1,6 @@
 // atom and red.
 #include <atomic>
+#include <cstring>
 
 #include "tools/ptx/ops/floats.hpp"
 #include "tools/ptx/ops/memory.hpp"
@@ -59,35 +60,56 @@ T updated(const Instruction& in, T old, T value, T replacement, Space space) {
   }
 }
 
+/// Returns what was there before.
+template <class T>
+T update(const Instruction& in, std::byte* bytes, T value, T replacement, Space space) {
+  std::atomic_ref cell(*reinterpret_cast<T*>(bytes));
+  T old = cell.load();
+  while (!cell.compare_exchange_weak(old, updated(in, old, value, replacement, space))) {
+  }
+  return old;
+}
+
+/// Each element of a vector is an atomic of its own.
 template <class T>
 void run_atomic(Warp& warp, const Instruction& in, Mask lanes) {
+  const uint32_t size = in.elements * sizeof(T);
   for_each_lane(lanes, [&](int lane) {
     const U address = warp.address(in, lane);
     const Space space = in.space == Space::kGeneric ? space_of_generic(address) : in.space;
     if (space != Space::kGlobal && space != Space::kShared)
       warp.fail(Status::kInvalidAddressSpace, lane);
-    std::atomic_ref cell(
-        *reinterpret_cast<T*>(warp.locate({lane, in.space, address, sizeof(T), true})));
-    const auto value = static_cast<T>(warp.read(in.source(1))[lane]);
+    std::byte* bytes = warp.locate({lane, in.space, address, size, true});
     const auto last = static_cast<T>(warp.read(in.operands[in.operand_count - 1])[lane]);
-    T old = cell.load();
-    while (!cell.compare_exchange_weak(old, updated(in, old, value, last, space))) {
+    std::array<T, Instruction::kMostOperands> old;
+    for (size_t i = 0; i < in.elements; ++i) {
+      const auto value = static_cast<T>(warp.read(in.source(1 + i))[lane]);
+      old[i] = update(in, bytes + i * sizeof(T), value, last, space);
     }
-    if (in.destination_count > 0) warp.write(in.operands[0])[lane] = old;
+    for (size_t i = 0; i < in.destination_count; ++i) warp.write(in.operands[i])[lane] = old[i];
   });
 }
 
+template <class T>
+void reduce_elements(const Instruction& in, std::byte* target, std::span<const std::byte> values) {
+  for (size_t at = 0; at < values.size(); at += sizeof(T)) {
+    T value = 0;
+    std::memcpy(&value, &values[at], sizeof value);
+    update(in, target + at, value, value, in.space);
+  }
+}
+
 void atomic(Decoder& d) {
+  if (d.take("async"))
+    return d.leave_out_as_opaque(kWritesShared | kWritesGlobal | kSignalsBarriers);
   take_memory_modifiers(d);
-  d.ignore({"noftz"});
-  d.out.mode =
-      d.require_one_of({"add", "min", "max", "and", "or", "xor", "inc", "dec", "exch", "cas"});
-  const Type type = d.take_type();
-  if (type.is_float() && d.out.mode != kAdd) d.unsupported();
-  if (d.name() == "atom") d.add_destination(d.next());
+  if (!take_reduction(d)) d.unsupported();
+  const Type type = d.out.type;
+  const size_t count = take_vector_length(d);
+  if (d.name() == "atom" && d.destinations() != count) d.unsupported();
   d.out.polls = d.name() == "atom";
   d.address(d.next());
-  d.add_source(d.next(), type);
+  if (d.sources(type) != count) d.unsupported();
   if (d.out.mode == kCompareAndSwap) d.add_source(d.next(), type);
   skip_cache_policy(d);
   d.out.run =
@@ -101,6 +123,22 @@ constexpr auto kOpcodes = std::to_array<Opcode>({
 });
 
 }  // namespace
+
+bool take_reduction(Decoder& d) {
+  d.ignore({"noftz"});
+  d.out.mode =
+      d.require_one_of({"add", "min", "max", "and", "or", "xor", "inc", "dec", "exch", "cas"});
+  const Type type = d.take_type();
+  return type.bytes() >= sizeof(uint16_t) && (!type.is_float() || d.out.mode == kAdd);
+}
+
+void reduce_into(const Instruction& in, std::byte* target, std::span<const std::byte> values) {
+  switch (in.type.bytes()) {
+    case sizeof(uint16_t): return reduce_elements<uint16_t>(in, target, values);
+    case sizeof(uint32_t): return reduce_elements<uint32_t>(in, target, values);
+    default: return reduce_elements<uint64_t>(in, target, values);
+  }
+}
 
 std::span<const Opcode> atomic_opcodes() { return kOpcodes; }
 

@@ -8,7 +8,7 @@ namespace {
 
 using U = uint64_t;
 
-enum Mode : uint32_t { kToWhole = 1, kRelu = 2 };
+enum Mode : uint32_t { kToWhole = 1, kRelu = 2, kTiesAway = 4 };
 
 bool is_signed(Type type) { return type.kind == Type::kSigned; }
 U integer_source(const Instruction& in, U raw) {
@@ -87,7 +87,26 @@ Handler to_small_float(const Instruction& decoded) {
   });
 }
 
+/// A tf32 is a float whose low 13 bits do not count. `mode` says whether ties go away from zero.
+uint32_t to_tensor_float(const Instruction& in, uint32_t bits) {
+  constexpr uint32_t kUnit = 1U << 13;
+  if (std::isnan(std::bit_cast<float>(bits))) return 0x7fffffff & -kUnit;
+  const uint32_t tie = (in.mode & kTiesAway) != 0 || (bits & kUnit) != 0 ? 1 : 0;
+  return (in.rounding == Rounding::kNearest ? bits + kUnit / 2 - 1 + tie : bits) & -kUnit;
+}
+
+void convert_to_tensor_float(Decoder& d) {
+  const uint32_t rounding = d.require_one_of({"rn", "rz", "rna"});
+  if (rounding == 1) d.out.rounding = Rounding::kTowardZero;
+  if (rounding == 2) d.out.mode = kTiesAway;
+  if (d.take_type() != kF32) d.unsupported();
+  d.operands({kF32});
+  d.out.run = lanewise<uint32_t>(
+      [](const Instruction& in, uint32_t bits) { return to_tensor_float(in, bits); });
+}
+
 void convert(Decoder& d) {
+  if (d.take("tf32")) return convert_to_tensor_float(d);
   Instruction& in = d.out;
   d.take_float_modes();
   if (const auto rounding = d.take_one_of({"rni", "rzi", "rmi", "rpi"})) {

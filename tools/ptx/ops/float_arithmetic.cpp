@@ -22,6 +22,18 @@ Handler native(const Instruction& decoded, std::index_sequence<Index...> /*unuse
   });
 }
 
+template <class Operation, size_t... Index>
+Handler pairwise(std::index_sequence<Index...> /*unused*/) {
+  return lanewise<Repeat<uint64_t, Index>...>(
+      [](const Instruction& in, Repeat<uint64_t, Index>... raw) {
+        const auto half = [&](int shift) {
+          return to_register(
+              finished(in, Operation()(static_cast<float>(read_float(in, kF32, raw >> shift))...)));
+        };
+        return half(32) << 32 | half(0);
+      });
+}
+
 /// Computed in double precision, which is wide enough for the second rounding to do no harm.
 template <class Operation, size_t... Index>
 Handler small(std::index_sequence<Index...> /*unused*/) {
@@ -55,8 +67,12 @@ void arithmetic(Decoder& d) {
     d.out.run = small<SmallOperation>(kSources);
     return;
   }
-  d.out.run = type == kF32 ? native<float, Operation>(d.out, kSources)
-                           : native<double, Operation>(d.out, kSources);
+  if (type.packed == 1) {
+    d.out.run = type == kF32 ? native<float, Operation>(d.out, kSources)
+                             : native<double, Operation>(d.out, kSources);
+  } else if constexpr (Arity > 1) {
+    d.out.run = pairwise<Operation>(kSources);
+  }
   apply_rounding(d.out);
 }
 

@@ -2,7 +2,6 @@
 #include "tools/ptx/ops/memory.hpp"
 
 #include <atomic>
-#include <cstring>
 
 #include "tools/ptx/ops/lanewise.hpp"
 
@@ -60,11 +59,6 @@ Handler for_size(Type type, Make make) {
   return integer.kind == Type::kSigned ? make(int8_t{}) : make(uint8_t{});
 }
 
-size_t take_vector_length(Decoder& d) {
-  const std::optional<uint32_t> choice = d.take_one_of({"v2", "v4", "v8"});
-  return choice ? size_t{2} << *choice : 1;
-}
-
 void decode_load(Decoder& d) {
   d.out.polls = take_memory_modifiers(d);
   const Type type = d.take_type();
@@ -77,6 +71,9 @@ void decode_load(Decoder& d) {
 }
 
 void decode_store(Decoder& d) {
+  if (d.take("async"))
+    return d.leave_out_as_opaque(kWritesShared | kWritesGlobal | kSignalsBarriers);
+  if (d.take("bulk")) return d.leave_out_as_opaque(kWritesShared);
   take_memory_modifiers(d);
   const Type type = d.take_type();
   d.address(d.next());
@@ -86,46 +83,9 @@ void decode_store(Decoder& d) {
       for_size(type, []<class T>(T) -> Handler { return run_store<std::make_unsigned_t<T>>; });
 }
 
-/// Sources: the shared address, the global one, its offset, and how many of the bytes to read.
-void run_copy(Warp& warp, const Instruction& in, Mask lanes) {
-  for_each_lane(lanes, [&](int lane) {
-    const auto source = [&](size_t index) { return warp.read(in.source(index))[lane]; };
-    std::byte* to = warp.locate({lane, Space::kShared, warp.address(in, lane), in.mode, true});
-    const uint32_t count = std::min(static_cast<uint32_t>(source(3)), in.mode);
-    std::memset(to, 0, in.mode);
-    if (count == 0) return;
-    std::memcpy(to, warp.locate({lane, Space::kGlobal, source(1) + source(2), in.mode, false}),
-                count);
-  });
-}
-
-/// cp.async copies at once, so its groups are always complete.
-void copy_async(Decoder& d) {
-  if (!d.take("async")) d.unsupported();
-  if (d.take("mbarrier")) return decode_arrival_after_copies(d);
-  if (d.take_one_of({"commit_group", "wait_group", "wait_all"})) {
-    while (d.terms_left() > 0) d.next();
-    d.out.role = Role::kNoEffect;
-    d.out.run = do_nothing;
-    return;
-  }
-  take_memory_modifiers(d);
-  if (d.out.space != Space::kShared || !d.take("global")) d.unsupported();
-  d.address(d.next());
-  const Term& from = d.next();
-  const Symbol symbol = d.builder.find(from.name);
-  d.add_source(symbol.base);
-  d.add_source(d.builder.linker().constant(symbol.offset + from.offset));
-  const Term& size = d.next();
-  d.out.mode = size.number.bits;
-  d.add_source(d.terms_left() > 0 ? d.next() : size, kB32);
-  const bool size_is_predicate = d.out.source(3).bits == 1;
-  if (std::has_single_bit(d.out.mode) && !size_is_predicate) d.out.run = run_copy;
-}
-
+/// The strongest fence stands for all, whatever their scope and proxy.
 void fence(Decoder& d) {
-  take_memory_modifiers(d);
-  d.ignore({"gl", "sc"});
+  d.take_the_rest();
   d.out.run = [](Warp& /*warp*/, const Instruction& /*in*/, Mask /*lanes*/) {
     static std::atomic<int> full_barrier;
     ++full_barrier;
@@ -134,18 +94,14 @@ void fence(Decoder& d) {
 
 /// A prefetch never faults.
 void prefetch(Decoder& d) {
-  take_memory_modifiers(d);
-  d.ignore({"L1", "L2"});
-  d.next();
+  d.take_the_rest();
   d.out.run = do_nothing;
 }
 
 /// The policy is opaque and only ever a hint, so any value will do.
 void create_policy(Decoder& d) {
-  take_memory_modifiers(d);
-  d.ignore({"fractional", "L2::evict_unchanged", "b64"});
-  d.next();
-  d.next();
+  d.operands({});
+  d.take_the_rest();
   d.out.run = do_nothing;
 }
 
@@ -153,10 +109,9 @@ constexpr auto kOpcodes = std::to_array<Opcode>({
     {"ld", Role::kLoad, decode_load},
     {"ldu", Role::kLoad, decode_load},
     {"st", Role::kStore, decode_store},
-    {"cp", Role::kAsyncCopy, copy_async},
     {"membar", Role::kNoEffect, fence},
     {"fence", Role::kNoEffect, fence},
-    {"createpolicy", Role::kNoEffect, create_policy},
+    {"createpolicy", Role::kUnpredictable, create_policy},
     {"prefetch", Role::kNoEffect, prefetch},
     {"prefetchu", Role::kNoEffect, prefetch},
 });
@@ -190,6 +145,12 @@ bool take_memory_modifiers(Decoder& decoder) {
                   "L2::256B"});
   return decoder.take_one_of({"volatile", "relaxed", "acquire", "release", "acq_rel", "cv", "cg"})
       .has_value();
+}
+
+size_t take_vector_length(Decoder& decoder) {
+  const std::optional<uint32_t> choice = decoder.take_one_of({"v2", "v4", "v8"});
+  decoder.out.elements = choice ? 2U << *choice : 1;
+  return decoder.out.elements;
 }
 
 void skip_cache_policy(Decoder& decoder) {

@@ -140,6 +140,22 @@ void reduction(Decoder& d) {
   meet(d, finish_reduction);
 }
 
+/// PTX lets any member be the leader. This takes the lowest.
+void finish_election(Warp& warp, const Instruction& in, Mask lanes) {
+  Mask leaders = 0;
+  for_each_lane(lanes, [&](int lane) {
+    const int leader = std::countr_zero(members_of(warp, lane));
+    warp.write(in.operands[0])[lane] = leader;
+    leaders |= Mask{lane == leader} << lane;
+  });
+  warp.set_predicate(in.operands[1], lanes, leaders);
+}
+
+void elect(Decoder& d) {
+  if (d.destinations() != 2) d.unsupported();
+  meet(d, finish_election);
+}
+
 void active_mask(Decoder& d) {
   d.take_type();
   d.operands({});
@@ -167,6 +183,7 @@ void finish_barrier(Warp& warp, const Instruction& in, Mask lanes) {
 }
 
 void barrier(Decoder& d) {
+  if (d.take("cluster")) return d.leave_out_as_opaque(kSignalsBarriers);
   if (d.take("warp")) {
     d.out.role = Role::kWarpBarrier;
     return meet(d, nullptr);
@@ -194,6 +211,7 @@ constexpr auto kOpcodes = std::to_array<Opcode>({
     {"vote", Role::kExchange, vote},
     {"match", Role::kExchange, match},
     {"redux", Role::kExchange, reduction},
+    {"elect", Role::kExchange, elect},
     {"activemask", Role::kExchange, active_mask},
     {"bar", Role::kBlockBarrier, barrier},
     {"barrier", Role::kBlockBarrier, barrier},

@@ -134,10 +134,13 @@ std::optional<Warp::Path> Warp::take_next_path() {
 Turn Warp::take_turn() {
   Turn turn = paths_.empty() ? Turn::kFinished : Turn::kBlocked;
   time_left_ = kTimePerTurn;
+  has_let_others_on = false;
   while (const std::optional<Path> path = take_next_path()) {
     run(*path);
     turn = Turn::kRanUntilBlocked;
-    if (time_left_ <= 0) return std::exchange(polled_, false) ? Turn::kPolled : Turn::kRanOutOfTime;
+    if (time_left_ > 0) continue;
+    if (!std::exchange(polled_, false)) return Turn::kRanOutOfTime;
+    return has_let_others_on ? Turn::kRanUntilBlocked : Turn::kPolled;
   }
   return turn;
 }

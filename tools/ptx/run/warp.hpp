@@ -114,6 +114,8 @@ class Warp {
   std::array<Mask, kWarpSize> members{};
   Tally tally;  ///< Of the barrier that is being left.
   Mask carry = 0;
+  /// It has ended a phase of an mbarrier in this turn, so it has done more than to poll.
+  bool has_let_others_on = false;
 
  private:
   /// Lanes are columns, so two that are in different functions can use the same rows.

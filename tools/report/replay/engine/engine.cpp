@@ -101,9 +101,13 @@ bool Engine::access_range(const Step& step, Access::Kind kind, Space space, uint
                .tags = tags,
                .lineages = lineages ? &*lineages : nullptr,
                .range_alignment = alignment};
-  const bool is_allowed = access(range) != 0;
-  if (is_allowed && range.writes()) forget_range(range, lane);
-  return is_allowed;
+  return access_ranges(range) != 0;
+}
+
+Mask Engine::access_ranges(Access& ranges) {
+  const Mask allowed = access(ranges);
+  if (ranges.writes()) for_each_lane(allowed, [&](int lane) { forget_range(ranges, lane); });
+  return allowed;
 }
 
 void Engine::forget_range(const Access& access, int lane) {

@@ -69,6 +69,8 @@ class Engine {
   bool access_range(const Step& step, Access::Kind kind, Space space, uint64_t address,
                     uint32_t bytes, uint32_t alignment, Tag tag = kUntagged,
                     const Lineage& lineage = {});
+  /// The same for several lanes, of an event whose `range_alignment` is set.
+  Mask access_ranges(Access& ranges);
   /// Nothing can be checked of it. A generic address has no space.
   void access_unknown_address(const Step& step, Access::Kind kind, std::optional<Space> space,
                               const Tags& tags);

@@ -35,17 +35,24 @@ std::vector<uint32_t> successors(Instructions code, uint32_t at) {
 /// False if its effects are not known.
 bool add_effects(const ptx::Instruction& in, Detour& detour) {
   for (size_t i = 0; i < in.destination_count; ++i) detour.rows.push_back(in.operands[i].row);
+  for (const ptx::Operand& result : in.listed_results()) detour.rows.push_back(result.row);
   const Role role = in.role;
-  const bool stores = role == Role::kStore || role == Role::kAtomic || role == Role::kAsyncCopy;
+  const bool is_bulk = role == Role::kBulkCopy || role == Role::kTensorCopy;
+  const bool stores = role == Role::kStore || role == Role::kAtomic || role == Role::kAsyncCopy ||
+                      role == Role::kMatrixStore || is_bulk;
+  const auto has = [&](ptx::Effect effect) { return (in.effects & effect) != 0; };
   const auto may_write = [&](ptx::Space space) {
     return role == Role::kCall ||
            (stores && (in.space == space || in.space == ptx::Space::kGeneric));
   };
   // A thread that polls is waiting for other blocks to write.
-  detour.writes_global = detour.writes_global || may_write(ptx::Space::kGlobal) || in.polls;
-  detour.writes_shared = detour.writes_shared || may_write(ptx::Space::kShared);
-  detour.writes_local = detour.writes_local || may_write(ptx::Space::kLocal);
-  return role < Role::kMemoryBarrier;  // The replay cannot follow the roles from there on.
+  detour.writes_global |= may_write(ptx::Space::kGlobal) || in.polls || has(ptx::kWritesGlobal);
+  detour.writes_shared |= may_write(ptx::Space::kShared) || has(ptx::kWritesShared);
+  detour.writes_local |= may_write(ptx::Space::kLocal);
+  detour.uses_barriers |= role == Role::kMemoryBarrier || role == Role::kCall ||
+                          (is_bulk && in.space == ptx::Space::kShared) ||
+                          has(ptx::kSignalsBarriers);
+  return role < Role::kUnsupported;  // The replay cannot follow the roles from there on.
 }
 
 }  // namespace

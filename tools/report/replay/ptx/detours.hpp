@@ -17,6 +17,7 @@ struct Detour {
   bool writes_global = false;
   bool writes_shared = false;
   bool writes_local = false;
+  bool uses_barriers = false;  ///< Of the kind that lie in shared memory.
 };
 
 const ptx::Function& function_holding(const ptx::Kernel& kernel,

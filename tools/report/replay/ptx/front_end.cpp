@@ -28,6 +28,7 @@ PtxFrontEnd::PtxFrontEnd(const ptx::Kernel& kernel, Engine& engine)
 
 void PtxFrontEnd::run_block(uint64_t number) {
   for (Registers& registers : registers_) registers.reset(kernel_.entry->rows);
+  follows_barriers_ = true;
   const ptx::Status status = runner_.run(number).status;
   if (status == ptx::Status::kFinished || status == ptx::Status::kStopped) return;
   engine_.gaps.add({.obstacle = status == ptx::Status::kDeadlock
@@ -80,6 +81,7 @@ Verdict PtxFrontEnd::detour(ptx::Warp& warp, const ptx::Instruction& in, Mask la
   Registers& registers = registers_of(warp);
   for (const uint32_t row : way.rows) registers.set(warp, row, lanes, lanes);
   registers.carry |= lanes;
+  if (way.uses_barriers) give_up_barriers(step_of(warp, in, lanes));
   if (way.writes_global || way.writes_shared || way.writes_local) {
     engine_.unseen_writes(
         {step_of(warp, in, lanes), way.writes_global, way.writes_shared, way.writes_local});
@@ -93,6 +95,7 @@ Verdict PtxFrontEnd::detour(ptx::Warp& warp, const ptx::Instruction& in, Mask la
 /// Ends these lanes. On hardware they may have gone on, and written anything.
 Verdict PtxFrontEnd::lose(ptx::Warp& warp, const ptx::Instruction& in, Mask lanes) {
   registers_of(warp).has_lost_lanes = true;
+  follows_barriers_ = false;
   engine_.unseen_writes({.step = step_of(warp, in, lanes), .global = true, .shared = true});
   stop_at_goal(warp);
   warp.exit(lanes);

@@ -3,6 +3,7 @@
 // events. Global memory is never the executor's: the front end answers those loads itself.
 #pragma once
 
+#include "tools/ptx/ops/copies.hpp"
 #include "tools/report/replay/engine/engine.hpp"
 #include "tools/report/replay/ptx/detours.hpp"
 #include "tools/report/replay/ptx/origins.hpp"
@@ -40,8 +41,8 @@ class PtxFrontEnd : public FrontEnd, private ptx::Observer, private ptx::Environ
 
   // front_end_memory.cpp has the loads and stores.
   Verdict access(ptx::Warp& warp, const ptx::Instruction& in, Mask lanes);
+  Verdict access_elements(ptx::Warp& warp, const ptx::Instruction& in, Mask lanes);
   void load_argument(const ptx::Warp& warp, const ptx::Instruction& in, Mask lanes);
-  Verdict copy_async(const ptx::Warp& warp, const ptx::Instruction& in, Mask lanes);
   /// Returns the lanes for which the executor is to do it.
   Mask carry_out(ptx::Warp& warp, const ptx::Instruction& in, Access access);
   void load_global(ptx::Warp& warp, const ptx::Instruction& in, int lane, const Object& object,
@@ -53,6 +54,25 @@ class PtxFrontEnd : public FrontEnd, private ptx::Observer, private ptx::Environ
   void update_on_chip(const ptx::Warp& warp, const ptx::Instruction& in, int lane, OnChip place);
   void loaded(const ptx::Warp& warp, const ptx::Operand& destination, int lane, uint64_t value,
               const Lineage& lineage);
+
+  // front_end_async.cpp has the asynchronous copies, their barriers, and the opaque instructions.
+  Verdict copy_async(const ptx::Warp& warp, const ptx::Instruction& in, Mask lanes);
+  Verdict copy_in_bulk(ptx::Warp& warp, const ptx::Instruction& in, Mask lanes);
+  /// The lanes access `bytes` at one of a copy's addresses. Returns those that are known to be
+  /// good.
+  Mask check_copy(const ptx::Warp& warp, const ptx::Instruction& in, Mask lanes,
+                  ptx::CopyOperand which, std::optional<uint32_t> bytes, uint32_t alignment);
+  Verdict memory_barrier(ptx::Warp& warp, const ptx::Instruction& in, Mask lanes);
+  void give_up_barriers(const Step& step);
+  Verdict skip_opaque(const ptx::Warp& warp, const ptx::Instruction& in, Mask lanes);
+  void forget_results(const ptx::Warp& warp, const ptx::Instruction& in, Mask lanes);
+
+  // front_end_matrices.cpp has the loads and stores of matrices.
+  Verdict move_matrix(ptx::Warp& warp, const ptx::Instruction& in, Mask lanes);
+  bool follow_matrix_load(const ptx::Warp& warp, const ptx::Instruction& in,
+                          const PerLane<uint64_t>& rows);
+  bool follow_matrix_store(const ptx::Warp& warp, const ptx::Instruction& in,
+                           const PerLane<uint64_t>& rows);
 
   // The kernel never reaches the world outside.
   ptx::Region find(uint64_t /*address*/) override { return {}; }
@@ -90,6 +110,8 @@ class PtxFrontEnd : public FrontEnd, private ptx::Observer, private ptx::Environ
   Detours detours_;
   std::vector<Registers> registers_;  ///< By warp.
   std::optional<Origins> origins_;
+  /// Every operation on the block's mbarriers has been seen, so the executor has their true state.
+  bool follows_barriers_ = true;
 };
 
 }  // namespace cudaguard::replay

@@ -3,31 +3,16 @@
 #include <cstring>
 
 #include "tools/report/replay/ptx/front_end.hpp"
+#include "tools/report/replay/ptx/spaces.hpp"
 
 namespace cudaguard::replay {
 namespace {
 
 using Verdict = ptx::Observer::Verdict;
 
-size_t elements_of(const ptx::Instruction& in) {
-  if (in.role == Role::kLoad) return in.destination_count;
-  return in.role == Role::kStore ? in.operand_count - 1 : 1;
-}
-
 Access::Kind kind_of(const ptx::Instruction& in) {
   if (in.role == Role::kLoad) return Access::kRead;
   return in.role == Role::kStore ? Access::kWrite : Access::kAtomic;
-}
-
-/// Empty for the generic space.
-std::optional<Space> for_engine(ptx::Space space) {
-  switch (space) {
-    case ptx::Space::kGeneric: return std::nullopt;
-    case ptx::Space::kShared: return Space::kShared;
-    case ptx::Space::kLocal: return Space::kLocal;
-    case ptx::Space::kParameter: return Space::kParameter;
-    default: return Space::kGlobal;
-  }
 }
 
 ptx::Space for_executor(Space space) {
@@ -39,22 +24,6 @@ PerLane<uint64_t> addresses_of(const ptx::Warp& warp, const ptx::Instruction& in
   PerLane<uint64_t> addresses;
   for (int lane = 0; lane < kWarpSize; ++lane) addresses[lane] = warp.address(in, lane);
   return addresses;
-}
-
-/// Calls `visit(lanes, space)`. Generic addresses first become addresses of the space they lie in.
-template <class Visit>
-void for_each_space(ptx::Space space, Mask lanes, PerLane<uint64_t>& addresses, Visit visit) {
-  if (lanes == 0) return;
-  if (space != ptx::Space::kGeneric) return visit(lanes, *for_engine(space));
-  uint64_t all_bits = 0;
-  for (const uint64_t address : addresses) all_bits |= address;
-  if (all_bits < ptx::kSharedWindow) return visit(lanes, Space::kGlobal);
-  for_each_run(
-      lanes, [&](int lane) { return ptx::space_of_generic(addresses[lane]); },
-      [&](Mask run, ptx::Space found) {
-        for_each_lane(run, [&](int lane) { addresses[lane] -= ptx::window_of(found); });
-        visit(run, *for_engine(found));
-      });
 }
 
 uint64_t widened(const ptx::Instruction& in, uint64_t value) {
@@ -75,7 +44,19 @@ bool may_be_pointer(const ptx::Instruction& in) {
 }  // namespace
 
 Verdict PtxFrontEnd::access(ptx::Warp& warp, const ptx::Instruction& in, Mask lanes) {
-  if (in.role == Role::kAsyncCopy) return copy_async(warp, in, lanes);
+  switch (in.role) {
+    case Role::kAsyncCopy: return copy_async(warp, in, lanes);
+    case Role::kBulkCopy:
+    case Role::kTensorCopy: return copy_in_bulk(warp, in, lanes);
+    case Role::kMatrixLoad:
+    case Role::kMatrixStore: return move_matrix(warp, in, lanes);
+    case Role::kMemoryBarrier: return memory_barrier(warp, in, lanes);
+    case Role::kOpaque: return skip_opaque(warp, in, lanes);
+    default: return access_elements(warp, in, lanes);
+  }
+}
+
+Verdict PtxFrontEnd::access_elements(ptx::Warp& warp, const ptx::Instruction& in, Mask lanes) {
   const ptx::Operand& pointer = in.source(0);
   if (in.role == Role::kLoad && in.space == ptx::Space::kParameter &&
       pointer.bank == ptx::Bank::kConstant) {
@@ -101,7 +82,7 @@ Verdict PtxFrontEnd::access(ptx::Warp& warp, const ptx::Instruction& in, Mask la
                           {.step = step_of(warp, in, run),
                            .kind = kind_of(in),
                            .space = space,
-                           .size = static_cast<uint32_t>(elements_of(in) * in.type.bytes()),
+                           .size = in.elements * in.type.bytes(),
                            .addresses = addresses,
                            .tags = tags,
                            .lineages = lineages_of(warp, pointer)});
@@ -184,7 +165,7 @@ void PtxFrontEnd::load_global(ptx::Warp& warp, const ptx::Instruction& in, int l
 void PtxFrontEnd::store_global(const ptx::Warp& warp, const ptx::Instruction& in, int lane,
                                const Object& object, uint64_t address) {
   const uint32_t width = in.type.bytes();
-  for (size_t i = 0; i < elements_of(in); ++i, address += width) {
+  for (size_t i = 0; i < in.elements; ++i, address += width) {
     // Other blocks take part in an atomic, in an order that is not known.
     const ptx::Operand& source = in.source(1 + i);
     const bool has_value = in.role == Role::kStore && is_known(warp, source, lane);
@@ -207,7 +188,7 @@ void PtxFrontEnd::load_on_chip(ptx::Warp& warp, const ptx::Instruction& in, int 
 void PtxFrontEnd::store_on_chip(const ptx::Warp& warp, const ptx::Instruction& in, int lane,
                                 OnChip place) {
   const uint32_t width = in.type.bytes();
-  for (size_t i = 0; i < elements_of(in); ++i, place.address += width) {
+  for (size_t i = 0; i < in.elements; ++i, place.address += width) {
     memory_.set_known(place, width, is_known(warp, in.source(1 + i), lane));
     if (origins_) memory_.set_lineage(place, origins_->of(warp, in.source(1 + i))[lane]);
   }
@@ -216,52 +197,12 @@ void PtxFrontEnd::store_on_chip(const ptx::Warp& warp, const ptx::Instruction& i
 /// An atomic. The lanes after this one see what it leaves.
 void PtxFrontEnd::update_on_chip(const ptx::Warp& warp, const ptx::Instruction& in, int lane,
                                  OnChip place) {
+  if (in.elements > 1) return memory_.set_known(place, in.elements * in.type.bytes(), false);
   const bool had_value = memory_.is_known(place, in.type.bytes());
   memory_.set_known(place, in.type.bytes(),
                     had_value && is_known(warp, in.source(1), lane) &&
                         is_known(warp, in.operands[in.operand_count - 1], lane));
   if (in.destination_count > 0 && had_value) loaded(warp, in.operands[0], lane, 0, {});
-}
-
-/// Both ends are checked, and what arrives counts as unknown. The sources are the shared address,
-/// the global one, its offset, and how many bytes to read.
-Verdict PtxFrontEnd::copy_async(const ptx::Warp& warp, const ptx::Instruction& in, Mask lanes) {
-  const Registers& registers = registers_of(warp);
-  const uint32_t size = in.mode;
-  const Mask unsure_target = registers.unknown(warp, in.source(0)) & lanes;
-  const Mask unsure_source =
-      (registers.unknown(warp, in.source(1)) | registers.unknown(warp, in.source(3))) & lanes;
-  if (unsure_source != 0) engine_.gaps.unknown_data = true;
-  if (unsure_target != 0) {
-    engine_.access_unknown_address(step_of(warp, in, unsure_target), Access::kWrite, Space::kShared,
-                                   kNoTags);
-  }
-  PerLane<uint64_t> addresses = addresses_of(warp, in);
-  if (const Mask sure = lanes & ~unsure_target) {
-    Access target{
-        step_of(warp, in, sure),        Access::kWrite, Space::kShared, size, addresses, kNoTags,
-        lineages_of(warp, in.source(0))};
-    for_each_lane(engine_.access(target), [&](int lane) {
-      memory_.set_known({.space = Space::kShared, .address = addresses[lane]}, size, false);
-    });
-  }
-  for (int lane = 0; lane < kWarpSize; ++lane)
-    addresses[lane] = warp.read(in.source(1))[lane] + warp.read(in.source(2))[lane];
-  const auto bytes_to_read = [&](int lane) {
-    return std::bit_floor(std::min<uint32_t>(warp.read(in.source(3))[lane], size));
-  };
-  for_each_run(lanes & ~unsure_source, bytes_to_read, [&](Mask run, uint32_t count) {
-    Access source{step_of(warp, in, run),
-                  Access::kRead,
-                  Space::kGlobal,
-                  count,
-                  addresses,
-                  registers.tags_or_none(warp, in.source(1)),
-                  lineages_of(warp, in.source(1))};
-    if (count != 0) engine_.access(source);
-  });
-  stop_at_goal(warp);
-  return {.skipped = lanes};
 }
 
 }  // namespace cudaguard::replay
