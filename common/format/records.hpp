@@ -93,6 +93,7 @@ enum class RecordType : uint16_t {
   kCellLine,
   kTally,
   kOperand,
+  kTensorMap,
 };
 
 /// A record is this header, a fixed part and a tail. The next one starts at a multiple of 8.

@@ -45,6 +45,7 @@ enum class Gap : uint32_t {
   kStackInMemory,
   kForgottenBuffer,
   kUncheckedOperand,
+  kForgottenTensorMap,
 };
 
 struct GapInfo {
@@ -89,8 +90,9 @@ inline constexpr auto kGaps = std::to_array<GapInfo>({
      true},
     {"forgotten_buffer", "freed buffer", "forgotten, to make room for later ones", true},
     {"unchecked_operand", "cuBLAS call", "with an operand whose bounds could not be checked"},
+    {"forgotten_tensor_map", "tensor map", "forgotten, to make room for later ones", true},
 });
-static_assert(kGaps.size() == static_cast<size_t>(Gap::kUncheckedOperand) + 1);
+static_assert(kGaps.size() == static_cast<size_t>(Gap::kForgottenTensorMap) + 1);
 
 /// Rewritten in place. It has room for the gaps of later releases.
 struct TallyRecord {

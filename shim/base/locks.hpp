@@ -12,7 +12,8 @@
 //   4. checks/: Graphs, Audit, Leaks
 //   5. incidents/: Incidents::sites_mutex_
 //   6. device/: Contexts, then PendingLaunches, then MarkBoard; StagingBuffers, then StagingBuffer
-//   7. state/memory: the map of buffers, then that of pieces, then Quarantine or BufferUses
+//   7. state/memory: the map of buffers, then that of pieces, then Quarantine or BufferUses;
+//      or TensorMaps
 //   8. state/kernels and state/recorder: KernelTable, CodeTable, StackTable or PythonStacks, then
 //      Recorder or a notebook's cells
 //   9. log/: Dictionary, then RecordWriter, then LogFile

@@ -221,10 +221,23 @@ struct Export {
 /// A call after which addresses that a pool had may be given to anything.
 struct PoolRelease {};
 
-using Call = std::variant<Launch, Transfer, Allocation, Free, PhysicalMemory, AccessChange,
-                          PeerAccess, Progress, StreamChange, StreamCreation, HandleCreation,
-                          CodeLoad, Unload, PrimaryRetain, Teardown, PoolRelease, RangeQuery,
-                          MemoryQuery, Export, EventChange, NodeAddition, GraphClone, GraphEnd,
-                          Instantiation, NodeUpdate, ContextUse, GreenConversion, UnseenWait>;
+/// A tensor map is encoded, or given another address. The arrays are valid if the call succeeds.
+struct TensorMapEncoding {
+  const CUtensorMap* map = nullptr;
+  uint64_t address = 0;
+  bool replaces_address = false;  ///< The fields below are then not set.
+  bool is_interleaved = false;
+  uint32_t type = 0;
+  uint32_t rank = 0;
+  const cuuint64_t* sizes = nullptr;
+  const cuuint64_t* strides = nullptr;
+};
+
+using Call =
+    std::variant<Launch, Transfer, Allocation, Free, PhysicalMemory, AccessChange, PeerAccess,
+                 Progress, StreamChange, StreamCreation, HandleCreation, CodeLoad, Unload,
+                 PrimaryRetain, Teardown, PoolRelease, RangeQuery, MemoryQuery, Export, EventChange,
+                 NodeAddition, GraphClone, GraphEnd, Instantiation, NodeUpdate, ContextUse,
+                 GreenConversion, UnseenWait, TensorMapEncoding>;
 
 }  // namespace cudaguard

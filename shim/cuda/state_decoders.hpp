@@ -49,6 +49,21 @@ Call use_context(const P& p, CUstream /*s*/) {
 }
 
 template <class P>
+Call encode_tensor_map(const P& p, CUstream /*s*/) {
+  TensorMapEncoding call{p.tensorMap, reinterpret_cast<uintptr_t>(p.globalAddress)};
+  if constexpr (requires { p.tensorRank; }) {
+    call.is_interleaved = p.interleave != CU_TENSOR_MAP_INTERLEAVE_NONE;
+    call.type = p.tensorDataType;
+    call.rank = p.tensorRank;
+    call.sizes = p.globalDim;
+    call.strides = p.globalStrides;
+  } else {
+    call.replaces_address = true;
+  }
+  return call;
+}
+
+template <class P>
 Call wait_unseen(const P& p, CUstream s) {
   return UnseenWait{p.stream ? p.stream : s, true};
 }

@@ -7,6 +7,7 @@
 #include "shim/base/launcher.hpp"
 #include "shim/guard/last_waits.hpp"
 #include "shim/guard/launch_guard.hpp"
+#include "shim/guard/tensor_map_guard.hpp"
 #include "shim/guard/transfer_guard.hpp"
 #include "shim/state/recorder/rank.hpp"
 #include "shim/state/recorder/suppression_file.hpp"
@@ -62,6 +63,10 @@ After Guard::begin(const CallSite& site, const Launch& call) {
 
 After Guard::begin(const CallSite& site, const Transfer& call) {
   return guard_transfer(services_, site, call);
+}
+
+After Guard::begin(const CallSite& site, const TensorMapEncoding& call) {
+  return guard_tensor_map(services_, site, call);
 }
 
 After Guard::begin(const CallSite& site, const Allocation& call) {

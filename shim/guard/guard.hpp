@@ -65,6 +65,7 @@ class Guard {
   After begin(const CallSite& site, const ContextUse& call);
   After begin(const CallSite& site, const UnseenWait& call);
   After begin(const CallSite& site, const GreenConversion& call);
+  After begin(const CallSite& site, const TensorMapEncoding& call);
 
   template <class Action>
   After on_success(const CallSite& site, Action action);

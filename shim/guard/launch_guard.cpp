@@ -213,6 +213,7 @@ class LaunchWatch {
     operation.record.index = recorder.writer().count_launch();
     operation.record.occurrence = ++kernel.launches;
     kernel.describe(launch, operation);
+    launch_->tensor_maps = services_.memory.tensor_maps.find_in(operation.tail);
     launch_->code = services_.codes.find(launch.handle);
     if (launch_->code) operation.record.code = launch_->code->record.id;
   }

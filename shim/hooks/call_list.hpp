@@ -109,6 +109,13 @@ HOOK(cuPointerGetAttributes, query_range)
 HOOK(cuMemGetInfo_v2, just<MemoryQuery>)
 HOOK(cuIpcGetMemHandle, export_memory)
 HOOK(cuMemPoolExportPointer, export_memory)
+// A tensor map hides its address and extents.
+HOOK(cuTensorMapEncodeTiled, encode_tensor_map)
+HOOK(cuTensorMapEncodeIm2col, encode_tensor_map)
+HOOK(cuTensorMapReplaceAddress, encode_tensor_map)
+#if CUDA_VERSION >= 12080
+HOOK(cuTensorMapEncodeIm2colWide, encode_tensor_map)
+#endif
 // Who may use which memory
 HOOK(cuMemSetAccess, access)
 HOOK(cuMemPoolSetAccess, access)

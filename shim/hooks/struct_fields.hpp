@@ -41,6 +41,9 @@ auto fields_of(const Struct& all) {
   FIELDS_IF(9, a, b, c, d, e, f, g, h, i)
   FIELDS_IF(10, a, b, c, d, e, f, g, h, i, j)
   FIELDS_IF(11, a, b, c, d, e, f, g, h, i, j, k)
+  FIELDS_IF(12, a, b, c, d, e, f, g, h, i, j, k, l)
+  FIELDS_IF(15, a, b, c, d, e, f, g, h, i, j, k, l, m, n, o)
+  FIELDS_IF(16, a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p)
 }
 
 #undef FIELDS_IF

@@ -17,6 +17,19 @@ size_t room_left_by(const log::IncidentRecord& incident) {
              : log::RecordWriter::kRoomLeftByFindings;
 }
 
+/// Their records. The buffers at both ends of each are needed too.
+std::string tensor_maps_of(const PendingLaunch& launch, std::set<uint64_t>& addresses) {
+  std::string records;
+  for (const TensorMap& map : launch.tensor_maps) {
+    log::TensorMapRecord record = map.record;
+    record.operation = launch.operation.record.sequence;
+    record.node = launch.operation.record.node;
+    log::RecordView::of(record).append_to(records);
+    addresses.insert({record.address, record.last_byte()});
+  }
+  return records;
+}
+
 }  // namespace
 
 void collect_addresses(const log::Operation& operation, std::set<uint64_t>& addresses) {
@@ -47,6 +60,7 @@ log::IncidentRecord* IncidentWriter::write(Facts& facts) {
       for (const uint64_t size : log::kWrappedElementSizes)
         facts.addresses.insert(log::unwrapped(extent.address, size));
     }
+    tail += tensor_maps_of(subject, facts.addresses);
     if (subject.values) subject.values->collect_addresses(facts.addresses);
     if (subject.values && incident.error == CUDA_ERROR_ILLEGAL_ADDRESS)
       subject.values->collect_stored_pointers(facts.addresses);

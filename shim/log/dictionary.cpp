@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "common/format/tensor_map_record.hpp"
 #include "common/format/value_records.hpp"
 
 namespace cudaguard::log {
@@ -76,6 +77,7 @@ void Dictionary::write_references(const RecordView& record, size_t room_left) {
     case RecordType::kUse: return write_operation(record.as<UseRecord>().operation);
     case RecordType::kStream: return write_operation(record.as<StreamRecord>().oldest);
     case RecordType::kCode: return write_all({record.as<CodeRecord>().place.module()});
+    case RecordType::kTensorMap: return write_all({record.as<TensorMapRecord>().encoded_at});
     case RecordType::kBuffer: {
       const auto buffer = record.as<BufferRecord>();
       return write_all({buffer.allocated_at, buffer.freed_at});

@@ -58,6 +58,7 @@ add_sim_library(sim_driver cuda 1 801
   driver/pool_calls.cpp
   driver/stream_calls.cpp
   driver/streams.cpp
+  driver/tensor_map_calls.cpp
   driver/tracing.cpp
   driver/transfers.cpp)
 target_link_libraries(sim_driver PRIVATE cudaguard_ptx cuda_headers)

@@ -64,6 +64,7 @@ std::vector<PendingLaunch> NodeReader::read(const NodeWork& work, const NodeOrig
     record.symbol = pending.kernel->symbol;
     if (pending.code) record.code = pending.code->record.id;
     pending.kernel->describe(*launch, pending.operation);
+    pending.tensor_maps = memory_.tensor_maps.find_in(pending.operation.tail);
   } else if (const Transfer* transfer = std::get_if<Transfer>(&work)) {
     record.type = transfer->type;
     record.symbol = recorder_.call_symbol(

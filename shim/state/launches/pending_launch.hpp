@@ -9,6 +9,7 @@
 #include "shim/state/kernels/code_table.hpp"
 #include "shim/state/kernels/kernel.hpp"
 #include "shim/state/launches/launch_values.hpp"
+#include "shim/state/memory/tensor_maps.hpp"
 
 namespace cudaguard {
 
@@ -24,7 +25,8 @@ struct PendingLaunch {
   std::shared_ptr<const GraphRun> graph;
   /// For a node: its tensors that were made in the capture, as they were then.
   std::vector<log::BufferRecord> private_tensors;
-  log::Dictionary::Hold stack_hold;  ///< For a node, which may fail long after it was captured.
+  log::Dictionary::Hold stack_hold;    ///< For a node, which may fail long after it was captured.
+  std::vector<TensorMap> tensor_maps;  ///< Those among its arguments.
 };
 
 /// One that other threads can see. Nothing else in it changes then.

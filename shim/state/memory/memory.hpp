@@ -7,6 +7,7 @@
 
 #include "shim/state/memory/quarantine.hpp"
 #include "shim/state/memory/shadow_map.hpp"
+#include "shim/state/memory/tensor_maps.hpp"
 
 namespace cudaguard {
 
@@ -27,7 +28,7 @@ inline bool stands_alone(log::BufferKind kind) {
 class Memory {
  public:
   Memory(log::RecordWriter& writer, bool keeps_uses)
-      : buffers(writer), pieces(writer), keeps_uses_(keeps_uses) {}
+      : buffers(writer), pieces(writer), tensor_maps(writer), keeps_uses_(keeps_uses) {}
 
   ShadowMap& map_of(const log::BufferRecord& buffer) {
     return buffer.kind == log::BufferKind::kTensor ? pieces : buffers;
@@ -53,6 +54,7 @@ class Memory {
   ShadowMap buffers;
   ShadowMap pieces;
   Quarantine quarantine;
+  TensorMaps tensor_maps;
   /// Counts the launches whose arguments do not tell what they write: graphs, and collectives.
   std::atomic<uint64_t> unseen_writes{0};
   /// Rises with each operation that may have overwritten zones without being wrong.

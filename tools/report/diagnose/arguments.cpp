@@ -4,6 +4,7 @@
 
 #include "common/format/signature.hpp"
 #include "tools/report/diagnose/contents.hpp"
+#include "tools/report/diagnose/tensor_maps.hpp"
 #include "tools/report/diagnose/wording.hpp"
 #include "tools/report/symbolize/names.hpp"
 
@@ -211,7 +212,9 @@ void recognise_end_pointers(std::vector<Argument>& arguments) {
   }
   for (Argument& argument : arguments) {
     for (Pointer& pointer : argument.pointers) {
-      if (pointer.target == Target::kLive || !by_end.contains(pointer.address)) continue;
+      if (pointer.target == Target::kLive || pointer.tensor_map ||
+          !by_end.contains(pointer.address))
+        continue;
       // A whole page behind a buffer is not shared with it, so there the suspicion stands.
       if (pointer.target != Target::kEndOfLive && pointer.address % kDevicePage == 0 &&
           pointer.buffer)
@@ -242,6 +245,7 @@ std::optional<std::vector<Argument>> decode_arguments(const Evidence& evidence,
   std::vector<Argument> arguments;
   for (size_t i = 0; i < places.size(); ++i) {
     arguments.push_back(decoder.decode(places[i], types[i], use_layouts ? &layouts[i] : nullptr));
+    add_tensor_maps(evidence, launch.record, places[i].offset, arguments.back());
   }
   forget_tritons_own(kernel.name, stack, arguments);
   recognise_end_pointers(arguments);

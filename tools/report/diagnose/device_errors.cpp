@@ -48,12 +48,14 @@ int weigh_for_illegal_address(const Evidence& evidence, const Argument& argument
   switch (pointer.target) {
     case Target::kFreed:
       if (!page_is_still_mapped(evidence, pointer, at)) return 50 - doubt;
-      return argument.is_librarys ? 0 : 16 - doubt;
+      return argument.is_librarys && !pointer.tensor_map ? 0 : 16 - doubt;
     case Target::kOtherDevice: return 45 - doubt;
     case Target::kHost:
       if (evidence.host_pointers_are_legal(at) || (argument.is_librarys && doubt != 0)) return 0;
       return pointer.declared && is_opaque_member ? 17 : 40 - doubt;
     case Target::kNull: return !pointer.declared ? 0 : is_opaque_member ? 10 : 20;
+    // Some programs declare more than they touch.
+    case Target::kLive: return pointer.tensor_map && pointer.tensor_map->excess_can_fault ? 30 : 0;
     case Target::kUnknown: return is_opaque_member ? 0 : 18;
     default: return 0;
   }
@@ -96,6 +98,7 @@ void blame(const std::vector<Suspect>& suspects, Finding& finding) {
   finding.summary = suspects[0].label + " " + verdict.what;
   finding.next_step = verdict.advice;
   finding.buffer = suspects[0].pointer.buffer;
+  finding.tensor_map = suspects[0].pointer.tensor_map;
   for (size_t i = 1; i < std::min(suspects.size(), 1 + kMostAlternatives) && suspects[i].weight > 0;
        ++i) {
     finding.summary += fmt::format("; or else {} {}", suspects[i].label,

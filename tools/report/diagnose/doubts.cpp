@@ -58,6 +58,9 @@ class Doubts {
       if (was_freed_under_the_launch(*pointer.buffer))
         strong_.push_back(label +
                           " points into a buffer that was freed before the launch was seen to end");
+      if (pointer.tensor_map && pointer.tensor_map->excess != 0)
+        strong_.push_back(label + " " + judge_pointer(pointer, launch_.record.device).what +
+                          ", though not far enough to fault");
       of_contents(label, *pointer.buffer);
     }
   }

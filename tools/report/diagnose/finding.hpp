@@ -38,6 +38,14 @@ struct Contents {
   bool untouched = false;  ///< No operation had the buffer before.
 };
 
+/// An argument, or a part of one, that cuTensorMapEncode* has made.
+struct TensorMap {
+  log::TensorMapRecord record{};
+  Stack encoded_at;
+  uint64_t excess = 0;            ///< How many bytes it reaches past the end of its live buffer.
+  bool excess_can_fault = false;  ///< Some of those may lie where no memory is.
+};
+
 struct Pointer {
   uint64_t address = 0;
   uint64_t offset = 0;  ///< In its argument.
@@ -49,6 +57,7 @@ struct Pointer {
   Target target = Target::kUnknown;
   std::optional<Buffer> buffer;
   std::optional<Contents> contents;
+  std::optional<TensorMap> tensor_map;  ///< If the address is that of a map's tensor.
 };
 
 struct Argument {
@@ -199,6 +208,7 @@ struct Finding {
   std::vector<Running> running;  ///< At a hang.
   std::optional<Buffer> buffer;
   std::vector<Buffer> suspects;
+  std::optional<TensorMap> tensor_map;  ///< The one that is blamed.
   std::optional<Access> access;
   std::optional<BadOperand> operand;
   std::vector<Victim> victims;  ///< By address.

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "tools/report/diagnose/tensor_maps.hpp"
 #include "tools/report/diagnose/wording.hpp"
 
 namespace cudaguard::report {
@@ -16,7 +17,9 @@ std::string label_of(size_t index, const Argument& argument, const Pointer& poin
   return fmt::format("argument {}{}", index + 1, place.empty() ? "" : " (" + place + ")");
 }
 
-Verdict judge_pointer(const Pointer& pointer, int32_t device) {
+namespace {
+
+Verdict judge_address(const Pointer& pointer, int32_t device) {
   const bool is_tensor =
       pointer.buffer &&
       (pointer.buffer->tensor ||
@@ -63,6 +66,22 @@ Verdict judge_pointer(const Pointer& pointer, int32_t device) {
               fmt::format("is {:#x}, which lies in no known buffer", pointer.address),
               "check that the pointer is initialised, and the offset that was added to it."};
   }
+}
+
+}  // namespace
+
+Verdict judge_pointer(const Pointer& pointer, int32_t device) {
+  if (pointer.tensor_map && pointer.tensor_map->excess != 0) {
+    return {Kind::kOutOfBounds, excess_in_words(pointer),
+            "encode the tensor map with the buffer's real sizes and strides. The strides are in "
+            "bytes, and the innermost dimension comes first."};
+  }
+  Verdict verdict = judge_address(pointer, device);
+  if (!pointer.tensor_map) return verdict;
+  verdict.what = "is a tensor map whose address " + verdict.what;
+  if (pointer.target == Target::kFreed)
+    verdict.advice = "keep the buffer until its last use, or encode the tensor map again.";
+  return verdict;
 }
 
 }  // namespace cudaguard::report

@@ -255,6 +255,7 @@ void adopt_violation(const Evidence& evidence, const replay::Replay& replay, Fin
   const auto coordinates = [](Dim3 at) { return std::array{at.x, at.y, at.z}; };
   finding.certainty = replay.findings.met_goal ? Certainty::kReplayed : Certainty::kSuspected;
   finding.suspects.clear();
+  finding.tensor_map.reset();
   finding.victims.clear();
   finding.buffer.reset();
   if (violation.object)

@@ -84,7 +84,8 @@ uint64_t shown_address(const Buffer& buffer) {
 }
 
 std::string place_in(const Argument& argument, const Pointer& pointer) {
-  if (!pointer.member.empty() || !argument.is_aggregate) return pointer.member;
+  const bool is_all_of_it = pointer.tensor_map && argument.size == log::kTensorMapSize;
+  if (!pointer.member.empty() || !argument.is_aggregate || is_all_of_it) return pointer.member;
   return fmt::format("at byte {}", pointer.offset);
 }
 

@@ -8,6 +8,7 @@
 
 #include "common/format/operand_record.hpp"
 #include "common/format/tally.hpp"
+#include "common/format/tensor_map_record.hpp"
 #include "common/format/value_records.hpp"
 
 namespace cudaguard::report {
@@ -21,6 +22,7 @@ enum Form {
   kHex,
   kBytes,
   kTriple,
+  kNumbers,
   kChoice,
   kFlags,
   kScalar,
@@ -111,6 +113,9 @@ LAYOUT(BadValuesRecord, FIELD(incident), FIELD(operation), FIELD(view, kHex), FI
        FIELD(flags, kFlags, "has-extremes has-nan"));
 LAYOUT(TensorRecord, FIELD(incident), FIELD(storage, kHex), FIELD(storage_size), FIELD(data, kHex),
        FIELD(element_size), FIELD(dimensions), FIELD(named_by_user));
+LAYOUT(TensorMapRecord, FIELD(operation), FIELD(node), FIELD(offset), FIELD(address, kHex),
+       FIELD(dimensions), FIELD(sizes, kNumbers), FIELD(strides, kNumbers), FIELD(element_bits),
+       FIELD(is_interleaved), FIELD(encoded), FIELD(encoded_at));
 LAYOUT(CodeRecord, FIELD(id), FIELD(place, kHex));
 LAYOUT(DamageRecord, FIELD(buffer), FIELD(first, kHex), FIELD(last, kHex), FIELD(zone_end, kHex));
 LAYOUT(RankRecord, FIELD(rank), FIELD(ranks));
@@ -162,6 +167,7 @@ const Layout* layout_of(RecordType type) {
       row<CellLineRecord>("cell-line"),
       row<TallyRecord>("tally"),
       row<OperandRecord>("operand"),
+      row<TensorMapRecord>("tensor-map"),
   };
   const auto found = layouts.find(type);
   return found == layouts.end() ? nullptr : &found->second;
@@ -213,6 +219,7 @@ std::string value_of(const Field& field, std::string_view bytes) {
     case kHex: return fmt::format("{:#x}", number);
     case kBytes: return hex(bytes);
     case kTriple: return fmt::format("{}", fmt::join(array_from_bytes<uint32_t>(bytes), ","));
+    case kNumbers: return fmt::format("{}", fmt::join(array_from_bytes<uint64_t>(bytes), ","));
     case kChoice: return named(word_at(field.words, number));
     case kFlags: return flag_words(field.words, number);
     case kScalar: return named(info(from_bytes<Scalar>(bytes)).dtype);

@@ -40,7 +40,7 @@ bool is_stump(const RecordView& record) {
   constexpr size_t kShortest = 32;
   constexpr std::array kLarge = {
       RecordType::kOperation, RecordType::kIncident, RecordType::kBuffer, RecordType::kUse,
-      RecordType::kBadValues, RecordType::kTensor,   RecordType::kStream};
+      RecordType::kBadValues, RecordType::kTensor,   RecordType::kStream, RecordType::kTensorMap};
   return record.fixed.size() < kShortest &&
          std::count(kLarge.begin(), kLarge.end(), record.type) > 0;
 }
@@ -142,6 +142,8 @@ void read_incident(ProcessLog& process, const RecordView& record) {
       incident.test = at_most(process, part->tail, kLongestText);
     } else if (part->type == RecordType::kBuffer) {
       add(process, incident.buffers, part->as<log::BufferRecord>());
+    } else if (part->type == RecordType::kTensorMap) {
+      add(process, incident.tensor_maps, part->as<log::TensorMapRecord>());
     } else if (part->type == RecordType::kHostRange) {
       add(process, incident.host_ranges,
           {part->as<log::HostRangeRecord>(), path_of(process, part->tail)});

@@ -7,6 +7,7 @@
 
 #include "common/format/operand_record.hpp"
 #include "common/format/tally.hpp"
+#include "common/format/tensor_map_record.hpp"
 #include "common/format/value_records.hpp"
 #include "tools/report/read/log_bytes.hpp"
 
@@ -108,6 +109,7 @@ struct Incident {
   std::vector<Use> uses;  ///< Oldest first.
   std::vector<BadValues> bad_values;
   std::vector<Tensor> tensors;
+  std::vector<log::TensorMapRecord> tensor_maps;
   std::vector<log::StreamRecord> busy_streams;
   std::string test;  ///< The pytest test that was running.
 };

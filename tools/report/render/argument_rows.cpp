@@ -1,7 +1,9 @@
 #include "tools/report/render/argument_rows.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
+#include "tools/report/diagnose/tensor_maps.hpp"
 #include "tools/report/diagnose/tensors.hpp"
 #include "tools/report/diagnose/wording.hpp"
 #include "tools/report/render/operation_words.hpp"
@@ -38,6 +40,18 @@ std::string describe(const Contents& contents, const Buffer& buffer) {
                      grouped(contents.elements), log::info(contents.type).dtype, text);
 }
 
+std::string describe(const TensorMap& map) {
+  std::vector<std::string> strides;
+  for (size_t i = map.record.rank() - 1; i-- > 0;)
+    strides.push_back(grouped(map.record.strides[i]));
+  std::string text = "a tensor map of " + extents_in_words(map.record);
+  if (!strides.empty())
+    text += fmt::format(", with {} of {} bytes", strides.size() == 1 ? "a stride" : "strides",
+                        fmt::join(strides, " and "));
+  if (map.excess != 0) text += fmt::format(": {} too long", counted(map.excess, "byte"));
+  return text;
+}
+
 std::vector<Row> rows_of(const std::vector<Argument>& arguments, bool verbose) {
   std::vector<Row> rows;
   size_t position = 0;
@@ -49,10 +63,15 @@ std::vector<Row> rows_of(const std::vector<Argument>& arguments, bool verbose) {
       return head.empty() ? value : head + " = " + value;
     };
     for (const Pointer& pointer : argument.pointers) {
-      const bool is_odd = pointer.target != Target::kLive && pointer.target != Target::kEndOfLive;
+      const std::optional<TensorMap>& map = pointer.tensor_map;
+      const bool is_odd =
+          (pointer.target != Target::kLive && pointer.target != Target::kEndOfLive) ||
+          (map && map->excess != 0);
       rows.push_back({position, text(place_in(argument, pointer), describe(pointer)),
                       is_odd ? Interest::kOdd : Interest::kPointer,
-                      pointer.contents ? describe(*pointer.contents, *pointer.buffer) : ""});
+                      map                ? describe(*map)
+                      : pointer.contents ? describe(*pointer.contents, *pointer.buffer)
+                                         : ""});
     }
     if (!argument.pointers.empty()) continue;
     const std::string size = "(" + counted(argument.size, "byte") + ")";

@@ -88,6 +88,18 @@ Json buffer_json(const Buffer& buffer) {
                                        : Json()}};
 }
 
+Json tensor_map_json(const TensorMap& map) {
+  const log::TensorMapRecord& record = map.record;
+  return {
+      {"address", address(record.address)},
+      {"element_bits", if_known(record.element_bits != 0, record.element_bits)},
+      {"sizes", std::vector(record.sizes.begin(), record.sizes.begin() + record.rank())},
+      {"strides", std::vector(record.strides.begin(), record.strides.begin() + record.rank() - 1)},
+      {"span", if_known(record.span() != 0, record.span())},
+      {"excess", if_known(map.excess != 0, map.excess)},
+      {"encoded_at", stack_json(map.encoded_at)}};
+}
+
 Json pointer_json(const Pointer& pointer) {
   constexpr std::array kTargets = {"live", "end-of-live", "other-device", "freed",
                                    "host", "null",        "unknown"};
@@ -97,7 +109,8 @@ Json pointer_json(const Pointer& pointer) {
           {"declared", pointer.declared},
           {"target", kTargets.at(static_cast<size_t>(pointer.target))},
           {"buffer", maybe(pointer.buffer, buffer_json)},
-          {"contents", maybe(pointer.contents, contents_json)}};
+          {"contents", maybe(pointer.contents, contents_json)},
+          {"tensor_map", maybe(pointer.tensor_map, tensor_map_json)}};
 }
 
 Json argument_json(const Argument& argument) {
@@ -264,6 +277,7 @@ Json finding_json(const Finding& finding) {
       {"running", each(finding.running, running_json)},
       {"buffer", maybe(finding.buffer, buffer_json)},
       {"suspects", each(finding.suspects, buffer_json)},
+      {"tensor_map", maybe(finding.tensor_map, tensor_map_json)},
       {"access", maybe(finding.access, access_json)},
       {"operand", maybe(finding.operand, operand_json)},
       {"victims", each(finding.victims, victim_json)},

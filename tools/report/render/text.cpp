@@ -95,6 +95,7 @@ class TextWriter : RowWriter {
     if (finding.operation) operation(*finding.operation, !says_all);
     if (finding.access && finding.access->culprit) culprit(*finding.access, *finding.process);
     if (finding.value) value(*finding.value);
+    if (finding.tensor_map) stack("encoded at", finding.tensor_map->encoded_at, "", limits_.frames);
     const bool by_elimination = !info(finding.kind).names_cause;
     if (finding.buffer && finding.value && !finding.access) {
       if (finding.buffer->tensor || verbose_) buffer("indexing", *finding.buffer, 1);

@@ -44,6 +44,28 @@ void set_limit(CUlimit limit, size_t value);
 void enable_peer(CUcontext peer, unsigned flags);
 void disable_peer(CUcontext peer);
 
+// tensor_map_calls.cpp
+void replace_tensor_address(CUtensorMap* map, void* address);
+void encode_tiled(CUtensorMap* map, CUtensorMapDataType type, cuuint32_t rank, void* address,
+                  const cuuint64_t* sizes, const cuuint64_t* strides, const cuuint32_t* box,
+                  const cuuint32_t* steps, CUtensorMapInterleave interleave,
+                  CUtensorMapSwizzle swizzle, CUtensorMapL2promotion promotion,
+                  CUtensorMapFloatOOBfill fill);
+void encode_im2col(CUtensorMap* map, CUtensorMapDataType type, cuuint32_t rank, void* address,
+                   const cuuint64_t* sizes, const cuuint64_t* strides, const int* lower,
+                   const int* upper, cuuint32_t channels, cuuint32_t pixels,
+                   const cuuint32_t* steps, CUtensorMapInterleave interleave,
+                   CUtensorMapSwizzle swizzle, CUtensorMapL2promotion promotion,
+                   CUtensorMapFloatOOBfill fill);
+#if CUDA_VERSION >= 12080
+void encode_im2col_wide(CUtensorMap* map, CUtensorMapDataType type, cuuint32_t rank, void* address,
+                        const cuuint64_t* sizes, const cuuint64_t* strides, int lower, int upper,
+                        cuuint32_t channels, cuuint32_t pixels, const cuuint32_t* steps,
+                        CUtensorMapInterleave interleave, CUtensorMapIm2ColWideMode mode,
+                        CUtensorMapSwizzle swizzle, CUtensorMapL2promotion promotion,
+                        CUtensorMapFloatOOBfill fill);
+#endif
+
 // memory_calls.cpp
 void memory_info(size_t* free, size_t* total);
 void allocate_device(CUdeviceptr* address, size_t size);
@@ -142,6 +164,7 @@ void launch_with_config(const CUlaunchConfig* config, CUfunction function, void*
                         void** extra);
 void function_attribute(int* value, CUfunction_attribute attribute, CUfunction handle);
 void set_function_attribute(CUfunction handle, CUfunction_attribute attribute, int value);
+void prefer_cache(CUfunction handle, CUfunc_cache preference);
 void occupancy(int* blocks, CUfunction handle, int threads, size_t dynamic_shared);
 void best_block_size(int* grid, int* block, CUfunction handle, CUoccupancyB2DSize shared_for,
                      size_t dynamic_shared, int limit);

@@ -20,6 +20,10 @@ CALL(cuDeviceTotalMem_v2, device_memory)
 CALL(cuDeviceGetAttribute, device_attribute)
 CALL(cuDeviceCanAccessPeer, can_access_peer)
 
+CALL(cuTensorMapEncodeTiled, encode_tiled)
+CALL(cuTensorMapEncodeIm2col, encode_im2col)
+CALL(cuTensorMapReplaceAddress, replace_tensor_address)
+
 CALL(cuDevicePrimaryCtxRetain, retain_primary)
 CALL(cuDevicePrimaryCtxRelease_v2, release_primary)
 CALL(cuDevicePrimaryCtxReset_v2, reset_primary)
@@ -217,6 +221,7 @@ TWIN_CALLS(cuLaunchKernelEx, _ptsz, launch_with_config)
 TWIN_CALLS(cuLaunchCooperativeKernel, _ptsz, launch_cooperative)
 CALL(cuFuncGetAttribute, function_attribute)
 CALL(cuFuncSetAttribute, set_function_attribute)
+CALL(cuFuncSetCacheConfig, prefer_cache)
 CALL(cuOccupancyMaxActiveBlocksPerMultiprocessor, occupancy)
 CALL(cuOccupancyMaxPotentialBlockSize, best_block_size)
 
@@ -253,6 +258,7 @@ CALL_SINCE(cuCtxCreate_v4, create_context_with, 12050)
 
 #if CUDA_VERSION >= 12080
 CALL_SINCE(cuEventElapsedTime_v2, elapsed_time, 12080)
+CALL_SINCE(cuTensorMapEncodeIm2colWide, encode_im2col_wide, 12080)
 #endif
 
 #if CUDA_VERSION >= 12090

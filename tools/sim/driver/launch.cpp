@@ -207,6 +207,12 @@ void api::set_function_attribute(CUfunction handle, CUfunction_attribute attribu
   function.most_dynamic_shared = value;
 }
 
+// A hint.
+void api::prefer_cache(CUfunction handle, CUfunc_cache preference) {
+  function_for_launch(handle, current_context());
+  require(preference <= CU_FUNC_CACHE_PREFER_EQUAL, CUDA_ERROR_INVALID_VALUE);
+}
+
 void api::occupancy(int* blocks, CUfunction handle, int threads, size_t dynamic_shared) {
   require(threads > 0, CUDA_ERROR_INVALID_VALUE);
   checked(blocks) = blocks_per_multiprocessor(*function_for_launch(handle, current_context()),
