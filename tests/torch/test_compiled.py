@@ -1,9 +1,10 @@
 """Kernels that Triton compiles are traced to their tensor and Python line."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 import pytest
-from support import ON_GPU
+from support import ON_GPU, Guarded
 from torch_support import PROGRAMS, PYTHON, own_lines, row, script
 
 
@@ -56,3 +57,19 @@ def test_the_freed_inputs_that_reduce_overhead_goes_on_using_are_no_finding(comp
     assert (result.status, result.report["findings"]) == (0, []), result.stderr
     assert [note for note in result.report["notes"] if note["buffer"]] == []
     assert result.report["processes"][0]["gaps"]["graph"] >= 4
+
+
+@pytest.mark.parametrize("name", ["backward", "products"])
+def test_agrees_with_the_host_and_passes_an_audit(
+    compiled: Callable[..., Guarded], name: str
+) -> None:
+    result = compiled(name, options="audit=on")
+    assert (result.status, result.report["findings"]) == (0, []), result.stderr
+    assert result.report["processes"][0]["audit"]["covered"] >= 3
+
+
+def test_a_wrong_stride_in_a_matrix_product(compiled: Callable[..., Guarded]) -> None:
+    result = compiled("wrong_stride")
+    assert (result.finding["kind"], result.finding["certainty"]) == ("out-of-bounds", "replayed")
+    assert result.finding["buffer"]["tensor"]["name"] == "right"
+    assert "right = tl.load(" in row(result.stderr, "read at")

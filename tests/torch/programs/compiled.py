@@ -54,5 +54,44 @@ def reduced_overhead():
             assert (result * 2)[0].item() == 2 * (value + 1)
 
 
+def backward() -> None:
+    model = torch.nn.Sequential(torch.nn.Embedding(50, 8), torch.nn.LayerNorm(8))
+    ids, weights = torch.randint(50, (6,)), torch.randn(6, 8)
+    (model(ids) * weights).sum().backward()
+    wanted = [one.grad.clone() for one in model.parameters()]
+    model.zero_grad()
+    (torch.compile(model.cuda())(ids.cuda()) * weights.cuda()).sum().backward()
+    found = [one.grad.cpu() for one in model.parameters()]
+    torch.testing.assert_close(found, wanted, atol=1e-4, rtol=1e-4)
+
+
+@triton.jit
+def product(a, b, c, depth, stride, BLOCK: tl.constexpr):
+    rows = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    at = tl.arange(0, BLOCK)
+    total = tl.zeros((BLOCK, BLOCK), tl.float32)
+    for k in range(0, depth, BLOCK):
+        left = tl.load(a + rows[:, None] * depth + (k + at)[None, :])
+        right = tl.load(b + (k + at)[:, None] * stride + at[None, :])
+        total = tl.dot(left, right, total)
+    tl.store(c + rows[:, None] * BLOCK + at[None, :], total)
+
+
+def multiply(dtype: torch.dtype, stride: int = 64) -> None:
+    a, b = (torch.randint(-4, 5, shape).float() for shape in ((128, 256), (256, 64)))
+    left, right, result = a.to(dtype).cuda(), b.to(dtype).cuda(), torch.empty(128, 64).cuda()
+    product[(2,)](left, right, result, 256, stride, BLOCK=64)
+    assert torch.equal(result.cpu(), a @ b)
+
+
+def products() -> None:
+    for dtype in (torch.float16, torch.bfloat16, torch.float32):
+        multiply(dtype)
+
+
+def wrong_stride() -> None:
+    multiply(torch.float16, stride=1 << 22)
+
+
 if __name__ == "__main__":
     globals()[sys.argv[1]]()
