@@ -101,6 +101,16 @@ TEST_F(ExecutorTest, APairOfFloatsIsComputedHalfByHalf) {
   EXPECT_EQ(std::bit_cast<float>(words[1]), 9.5);
 }
 
+TEST_F(ExecutorTest, AnAtomicOnEightHalvesReturnsAllOfThem) {
+  words = {0x3c00, 0, 0, 0x4000'0000};
+  run_body(R"({ .reg .b16 %h<8>, %one; mov.b16 %one, 0x3c00;
+    atom.global.add.noftz.v8.f16 {%h0,%h1,%h2,%h3,%h4,%h5,%h6,%h7}, [%out],
+        {%one,%one,%one,%one,%one,%one,%one,%one};
+    st.v2.b16 [%out+16], {%h0, %h7}; })");
+  EXPECT_THAT(std::span(words).first(5), testing::ElementsAre(0x3c00'4000, 0x3c00'3c00, 0x3c00'3c00,
+                                                              0x4200'3c00, 0x4000'3c00));
+}
+
 TEST_F(ExecutorTest, AnUnknownModifierIsNeverIgnored) {
   const Outcome outcome = run_body("add.strange.u32 %r0, 1, 2;");
   ASSERT_EQ(outcome.status, Status::kUnsupported);

@@ -99,7 +99,7 @@ TEST(PtxFrontEnd, NamesAnInstructionThatItCannotFollow) {
 TEST(PtxFrontEnd, GoesOnWithUnknownResultsWhereTheExecutorCannotCompute) {
   for (const std::string instruction :
        {"cvt.rn.satfinite.e4m3x2.f32 %r, 1.0, 2.0", "mov.u32 %r, %cluster_ctarank",
-        "mapa.shared::cluster.u32 %r, %t, 1",
+        "ld.shared.b128 %r, [box]", "mapa.shared::cluster.u32 %r, %t, 1",
         "mma.sp.sync.aligned.m16n8k16.row.col.f16.f16.f16.f16 {%t,%r}, {0,0}, {0,0}, {0,0}, 0, 0",
         "wgmma.mma_async.sync.aligned.m64n8k16.f16.f16.f16 {%t,%r}, %a, %a, 1, 1, 1, 0, 0",
         "tcgen05.ld.sync.aligned.32x32b.x2.b32 {%t,%r}, [%t]"}) {

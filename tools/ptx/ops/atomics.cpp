@@ -86,7 +86,9 @@ void run_atomic(Warp& warp, const Instruction& in, Mask lanes) {
       const auto value = static_cast<T>(warp.read(in.source(1 + i))[lane]);
       old[i] = update(in, bytes + i * sizeof(T), value, last, space);
     }
-    for (size_t i = 0; i < in.destination_count; ++i) warp.write(in.operands[i])[lane] = old[i];
+    const std::span<const Operand> results =
+        in.lists ? in.listed_results() : std::span(in.operands).first(in.destination_count);
+    for (size_t i = 0; i < results.size(); ++i) warp.write(results[i])[lane] = old[i];
   });
 }
 
@@ -106,7 +108,8 @@ void atomic(Decoder& d) {
   if (!take_reduction(d)) d.unsupported();
   const Type type = d.out.type;
   const size_t count = take_vector_length(d);
-  if (d.name() == "atom" && d.destinations() != count) d.unsupported();
+  if (d.name() == "atom" && (count > 1 ? d.listed_results() : d.destinations()) != count)
+    d.unsupported();
   d.out.polls = d.name() == "atom";
   d.address(d.next());
   if (d.sources(type) != count) d.unsupported();

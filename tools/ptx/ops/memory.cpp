@@ -61,6 +61,10 @@ Handler for_size(Type type, Make make) {
 
 void decode_load(Decoder& d) {
   d.out.polls = take_memory_modifiers(d);
+  if (d.take("b128")) {
+    d.listed_results();
+    return d.leave_out_as_opaque(kReadsMemory);
+  }
   const Type type = d.take_type();
   if (d.destinations() != take_vector_length(d)) d.unsupported();
   d.address(d.next());
@@ -75,6 +79,8 @@ void decode_store(Decoder& d) {
     return d.leave_out_as_opaque(kWritesShared | kWritesGlobal | kSignalsBarriers);
   if (d.take("bulk")) return d.leave_out_as_opaque(kWritesShared);
   take_memory_modifiers(d);
+  if (d.take("b128") && (d.out.space == Space::kGlobal || d.out.space == Space::kShared))
+    return d.leave_out_as_opaque(d.out.space == Space::kGlobal ? kWritesGlobal : kWritesShared);
   const Type type = d.take_type();
   d.address(d.next());
   if (d.sources(type) != take_vector_length(d)) d.unsupported();

@@ -70,6 +70,7 @@ Verdict PtxFrontEnd::access_elements(ptx::Warp& warp, const ptx::Instruction& in
   PerLane<uint64_t> addresses = addresses_of(warp, in);
   for (size_t i = 0; i < in.destination_count; ++i)
     registers.set(warp, in.operands[i].row, lanes, lanes);
+  if (in.lists) forget_results(warp, in, lanes);
 
   if (unsure != 0) {
     engine_.access_unknown_address(step_of(warp, in, unsure), kind_of(in), for_engine(in.space),
