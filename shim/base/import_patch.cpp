@@ -248,7 +248,7 @@ void patch_all_imports(std::span<const ImportPatch> patches) {
 bool exchange_imports(IsWanted is_wanted, const std::function<void*(const Import&)>& exchange) {
   // A library is listed before it is relocated. Any lookup waits for a thread that is loading one.
   const uint64_t generation = module_generation();
-  static_cast<void>(dlsym(RTLD_DEFAULT, "dlopen"));
+  [[maybe_unused]] const void* any = dlsym(RTLD_DEFAULT, "dlopen");
   const std::vector<Slot> slots = find_slots(is_wanted);
   if (module_generation() != generation) return false;
   for (const Slot& slot : slots) {

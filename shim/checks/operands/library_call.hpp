@@ -4,6 +4,7 @@
 #include <cuda.h>
 
 #include <functional>
+#include <optional>
 #include <vector>
 
 #include "common/format/operand_record.hpp"

@@ -1,5 +1,7 @@
 #include "shim/frameworks/cublas/matmul_decoder.hpp"
 
+#include <string_view>
+
 #include "shim/frameworks/cublas/types.hpp"
 
 namespace cudaguard::cublas {
