@@ -1,6 +1,7 @@
 #include "shim/state/memory/tensor_maps.hpp"
 
 #include <cstring>
+#include <utility>
 
 namespace cudaguard {
 namespace {

@@ -169,7 +169,7 @@ struct Shape {
 Shape take_shape(Decoder& d) {
   Shape shape;
   d.take_first([&](std::string_view modifier) {
-    // NOLINTNEXTLINE(cert-err34-c): the widths rule out an overflow.
+    // NOLINTNEXTLINE(bugprone-unchecked-string-to-number-conversion): three digits fit.
     return std::sscanf(std::string(modifier).c_str(), "m%3un%3uk%3u", &shape.m, &shape.n,
                        &shape.k) == 3;
   });

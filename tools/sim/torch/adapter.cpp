@@ -11,8 +11,8 @@
 
 namespace cudaguard::sim::torch {
 
-// The getters of at::Context. Without cuDNN and the fused attention kernels, which need tensor
-// cores, PyTorch uses its plain kernels.
+// The getters of at::Context. Without cuDNN and the fused attention kernels, PyTorch uses its
+// plain kernels.
 bool uses_cudnn() asm("_ZNK2at7Context16userEnabledCuDNNEv");
 bool uses_cudnn_attention() asm("_ZNK2at7Context19userEnabledCuDNNSDPEv");
 bool uses_efficient_attention() asm("_ZNK2at7Context26userEnabledMemEfficientSDPEv");
