@@ -73,6 +73,18 @@ def launches(build: Path, mode: str, repetitions: int) -> None:
     compare(f"{mode}: 1,000,000 buffers / 10,000", crowded, narrow, "us", 1.3)
 
 
+def windows(build: Path, repetitions: int) -> None:
+    """The rows for `sync` include the default windows."""
+    runs = measure(build, "sync:values_window_kb=0", "backtrace|unguarded|narrow|wide", repetitions)
+    against_backtrace("sync, no windows", runs)
+    options = "sync:values_window_kb=4096:values_budget_kb=4096"
+    runs = measure(build, options, "backtrace|unguarded|large_window", repetitions)
+    cost, baseline = own(runs, "with_large_window"), microseconds(runs["glibc_backtrace"])
+    compare("sync: a window of 4 MiB / backtrace()", cost, baseline, "us", None)
+    calls = max(one["extra_calls"] for one in runs["with_large_window"])
+    row("sync: extra driver calls with that window", "", "", calls, 3)
+
+
 def growth(build: Path, mode: str) -> None:
     ((sizes,),) = measure(build, mode, "growth", 1).values()
     for what in ("memory", "log"):
@@ -115,6 +127,7 @@ def main() -> None:
         build, "sync:redzones=off", "backtrace|unguarded|narrow|wide", arguments.repetitions
     )
     against_backtrace("sync, redzones=off", runs)
+    windows(build, arguments.repetitions)
     preload(build, arguments.repetitions)
     python = build / "torch-env/bin/python"
     for mode in ("sync", "async") if python.exists() else ():

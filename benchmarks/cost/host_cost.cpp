@@ -86,9 +86,10 @@ void glibc_backtrace(benchmark::State& state) {
   });
 }
 
-void time_launches(benchmark::State& state, Launches launches, decltype(&cuLaunchKernel) launch) {
+void time_launches(benchmark::State& state, Launches launches, decltype(&cuLaunchKernel) launch,
+                   size_t warm_up = 2 * kBuffersInUse) {
   in_deep_stack([&] {
-    for (size_t i = 0; i < 2 * kBuffersInUse; ++i) launches.next(launch);
+    for (size_t i = 0; i < warm_up; ++i) launches.next(launch);
     const uint64_t before = null_driver::calls();
     while (state.KeepRunning()) launches.next(launch);
     state.counters["extra_calls"] = static_cast<double>(null_driver::calls() - before) /
@@ -108,6 +109,17 @@ void guarded(benchmark::State& state, bool is_wide, size_t buffers) {
 
 void with_snapshots(benchmark::State& state) {
   time_launches(state, {false, in_use(small_buffers, kBuffersInUse, kSmallBytes)}, cuLaunchKernel);
+}
+
+/// The null driver has no code to look at, so the options must ask for the window.
+void with_large_window(benchmark::State& state) {
+  constexpr size_t kBytes = 4U << 20;
+  static std::vector<CUdeviceptr> large = [] {
+    CUdeviceptr buffer = 0;
+    cuMemAlloc(&buffer, kBytes);
+    return std::vector(kBuffersInUse, buffer);
+  }();
+  time_launches(state, {false, large}, cuLaunchKernel, 4);
 }
 
 void growth(benchmark::State& state) {
@@ -147,6 +159,7 @@ BENCHMARK(unguarded)->MeasureProcessCPUTime();
 BENCHMARK_CAPTURE(guarded, narrow, false, 10'000)->MeasureProcessCPUTime();
 BENCHMARK_CAPTURE(guarded, wide, true, 10'000)->MeasureProcessCPUTime();
 BENCHMARK(with_snapshots)->MeasureProcessCPUTime();
+BENCHMARK(with_large_window)->MeasureProcessCPUTime();
 BENCHMARK_CAPTURE(guarded, crowded, false, 1'000'000)->MeasureProcessCPUTime();
 BENCHMARK(growth)->Iterations(1);
 BENCHMARK_CAPTURE(true_command, plain, false)->UseRealTime();

@@ -45,6 +45,12 @@ std::string store_size(Options& options, std::string_view value) {
   return parse_number(value, kLargestValuesKb, options.*Field);
 }
 
+std::string store_window(Options& options, std::string_view value) {
+  std::string expected = store_size<&Options::values_window_kb>(options, value);
+  options.window_is_named |= expected.empty();
+  return expected;
+}
+
 template <bool Options::*Field>
 std::string store_switch(Options& options, std::string_view value) {
   options.*Field = value == "on";
@@ -125,6 +131,10 @@ constexpr auto kTable = std::to_array<OptionSpec>({
      store_size<&Options::values_index_kb>},
     {"values_budget_kb", "NUMBER", "The most for the snapshots of one launch (1024)",
      store_size<&Options::values_budget_kb>},
+    {"values_window_kb", "NUMBER", "How much is kept at each pointer into a larger buffer (1)",
+     store_window},
+    {"values_address_kb", "NUMBER", "The most for the data that addresses depend on (8192)",
+     store_size<&Options::values_address_kb>},
     {"python", "on|off", "Python stacks and the names of tensors", store_switch<&Options::python>},
     {"torch", "on|portable|off", "The hooks in PyTorch's allocator and autograd", store_torch},
     {"redzones", "on|off", "Redzones, poison and quarantine", store_switch<&Options::redzones>},

@@ -37,6 +37,9 @@ struct Options {
   unsigned values_kb = 4;
   unsigned values_index_kb = 256;
   unsigned values_budget_kb = 1024;
+  unsigned values_window_kb = 1;
+  bool window_is_named = false;
+  unsigned values_address_kb = 8192;
   HookChoice hooks = HookChoice::kAuto;
   bool redzones = true;
   unsigned quarantine_mb = 16;

@@ -94,6 +94,7 @@ enum class RecordType : uint16_t {
   kTally,
   kOperand,
   kTensorMap,
+  kWindow,
 };
 
 /// A record is this header, a fixed part and a tail. The next one starts at a multiple of 8.

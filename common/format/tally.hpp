@@ -46,6 +46,7 @@ enum class Gap : uint32_t {
   kForgottenBuffer,
   kUncheckedOperand,
   kForgottenTensorMap,
+  kNotLookedAt,
 };
 
 struct GapInfo {
@@ -91,8 +92,10 @@ inline constexpr auto kGaps = std::to_array<GapInfo>({
     {"forgotten_buffer", "freed buffer", "forgotten, to make room for later ones", true},
     {"unchecked_operand", "cuBLAS call", "with an operand whose bounds could not be checked"},
     {"forgotten_tensor_map", "tensor map", "forgotten, to make room for later ones", true},
+    {"not_looked_at", "kernel",
+     "whose code could not be looked at in time, so that large indices may be missing", true},
 });
-static_assert(kGaps.size() == static_cast<size_t>(Gap::kForgottenTensorMap) + 1);
+static_assert(kGaps.size() == static_cast<size_t>(Gap::kNotLookedAt) + 1);
 
 /// Rewritten in place. It has room for the gaps of later releases.
 struct TallyRecord {

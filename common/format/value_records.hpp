@@ -41,6 +41,17 @@ struct UseRecord {
   OperationRecord operation;
 };
 
+/// A part of a buffer that was too large for a whole snapshot. Tail: the bytes from `address` on,
+/// just before the launch. The windows of one launch do not overlap.
+struct WindowRecord {
+  static constexpr RecordType kType = RecordType::kWindow;
+  Sequence operation;
+  Sequence buffer;  ///< When it was allocated.
+  uint64_t address;
+  IncidentId incident;
+  uint32_t reserved;
+};
+
 /// What the values are that one of PyTorch's kernels asserts something of.
 enum class Family : uint8_t {
   kClassLabel = 1,
@@ -105,6 +116,6 @@ struct TensorRecord {
 };
 
 static_assert(sizeof(UseRecord) == 144 && sizeof(BadValuesRecord) == 136);
-static_assert(sizeof(TensorRecord) == 40);
+static_assert(sizeof(TensorRecord) == 40 && sizeof(WindowRecord) == 32);
 
 }  // namespace cudaguard::log

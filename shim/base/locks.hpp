@@ -9,7 +9,7 @@
 //   2. the claim of a StagingBuffer, or Incidents::reporting_, but never both
 // The others guard a table. Their order is that of the layers, from the top:
 //   3. guard/ and frameworks/: MemoryGuard, Adoption; torch::Hooks, then autograd's list of modules
-//   4. checks/: Graphs, Audit, Leaks
+//   4. checks/: Graphs, Audit, Leaks, Looks
 //   5. incidents/: Incidents::sites_mutex_
 //   6. device/: Contexts, then PendingLaunches, then MarkBoard; StagingBuffers, then StagingBuffer
 //   7. state/memory: the map of buffers, then that of pieces, then Quarantine or BufferUses;

@@ -32,6 +32,23 @@ void take(Pointee& pointee, const Glance& allocation, Glance* holder) {
   if (std::exchange(holder->has_gap, false) && uses) uses->note_gap();
 }
 
+/// More windows would not fit the default budget, and a struct can have hundreds of pointers.
+constexpr int kMostLarge = 16;
+constexpr size_t kMostLargeWithIndices = 48;
+
+[[gnu::noinline]] void note_large(Pointees& found, const Kernel& kernel, ArgumentWord place,
+                                  uint64_t address, const Glance& allocation, const Glance& holder,
+                                  bool is_output) {
+  const ParameterType& type = kernel.types.parameters[place.parameter];
+  const bool holds_indices = type.points_to_indices || holder.holds_indices;
+  if (found.large.size() >= kMostLargeWithIndices) return;
+  if (found.large.empty()) found.large.reserve(std::min<size_t>(kernel.words.size(), kMostLarge));
+  found.large.push_back({address, holder.address, holder.address + holder.size,
+                         View::buffer_of(holder)->record.allocated, View::buffer_of(allocation),
+                         place.offset, holds_indices,
+                         !log::is_float(type.scalar) && !(is_output && kernel.output_comes_first)});
+}
+
 }  // namespace
 
 Pointees find_pointees(Memory& memory, const Options& options, const Kernel& kernel,
@@ -43,6 +60,8 @@ Pointees find_pointees(Memory& memory, const Options& options, const Kernel& ker
   const uint64_t largest = options.values ? uint64_t{options.values_kb} << 10 : 0;
   const uint64_t largest_index =
       options.values ? std::max(largest, uint64_t{options.values_index_kb} << 10) : 0;
+  const bool takes_windows = options.values && options.replay && kernel.layout;
+  int large_left = kMostLarge;
   const bool has_quarantine = !memory.quarantine.is_empty();
   size_t zones_left = options.redzones ? kMostZones : 0;
   bool has_output = false;
@@ -66,6 +85,9 @@ Pointees find_pointees(Memory& memory, const Options& options, const Kernel& ker
     const bool is_output = !has_output && is_inside && !type.points_to_const &&
                            (type.kind == 'p' || kernel.output_comes_first);
     has_output |= is_output;
+    if (is_inside && holder->size > largest && takes_windows &&
+        (--large_left >= 0 || type.points_to_indices))
+      note_large(found, kernel, place, address, *allocation, *holder, is_output);
     const bool is_bystander =
         !needs_all &&
         (!options.values || !is_inside ||

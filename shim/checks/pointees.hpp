@@ -29,8 +29,22 @@ struct Pointee {
   }
 };
 
+/// An argument that points into a live buffer which may be too large for a snapshot.
+struct LargePointee {
+  uint64_t address = 0;
+  uint64_t start = 0;  ///< Of the finest buffer.
+  uint64_t end = 0;
+  log::Sequence buffer = 0;
+  ShadowMap::Ref allocation;
+  uint32_t offset = 0;  ///< In the arguments.
+  bool holds_indices = false;
+  /// By its type and its place among the arguments, it is neither floats nor the kernel's output.
+  bool may_hold_indices = false;
+};
+
 struct Pointees {
   std::vector<Pointee> all;
+  std::vector<LargePointee> large;  ///< Only if a replay can use their windows.
   /// If the launch may write to a buffer that has no redzone, or whose redzone is not among these.
   std::optional<log::Gap> gap;
 };

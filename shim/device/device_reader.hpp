@@ -47,7 +47,7 @@ class DeviceReader {
   };
 
   /// For the zones of one batch together.
-  static constexpr uint64_t kMostZoneBytes = StagingBuffer::kSize / 4 * 3;
+  static constexpr uint64_t kMostZoneBytes = 3U << 20;
 
   DeviceReader(const DeviceAccess& access, Context& context, StreamKey stream, bool may_launch);
   ~DeviceReader();
@@ -73,6 +73,11 @@ class DeviceReader {
   /// They are done with the next batch, and must live until then.
   void add(std::span<ZoneJob> zones) { zones_ = zones; }
   void flush();
+  /// Whether the shim's kernel is to run before the launch even if nothing more is read: to serve
+  /// the zones, or to wait for earlier copies.
+  bool has_batch_ahead() const {
+    return uses_kernel() && (!zones_.empty() || (!earlier_work_ && !context_.copies.is_empty()));
+  }
   /// The bytes are in ordinary memory when it returns, where no fault can reach. Returns false if
   /// any request has been left out.
   bool read(std::span<Request> requests);

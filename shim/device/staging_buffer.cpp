@@ -33,10 +33,11 @@ void StagingBuffer::abandon() {
 
 bool StagingBuffer::add_copy(uint64_t address, uint64_t size, const char* to) {
   const uint64_t lead = address % kCell;
-  for (uint64_t done = 0; done < lead + size; done += kLargestJob) {
+  const uint64_t step = kLargestJob * (1 + size / (kMostWarps * kLargestJob + 1));
+  for (uint64_t done = 0; done < lead + size; done += step) {
     if (jobs_.size() == kMostJobs) return false;
     jobs_.push_back({address - lead + done, memory_->on_device(to - lead + done),
-                     static_cast<uint32_t>(std::min(kLargestJob, lead + size - done)), 0});
+                     static_cast<uint32_t>(std::min(step, lead + size - done)), 0});
   }
   return true;
 }

@@ -19,10 +19,11 @@ namespace cudaguard {
 /// Claim it before any call but is_pinned() and withdraw().
 class StagingBuffer {
  public:
-  static constexpr size_t kSize = 4U << 20;
+  /// One batch holds the zones, and all the snapshots and windows that the default options allow.
+  static constexpr size_t kSize = 13U << 20;
   /// The kernel copies aligned cells of this size.
   static constexpr uint64_t kCell = 16;
-  /// What one warp does at a time.
+  /// What one warp does at a time, unless it has a share of a large copy.
   static constexpr uint64_t kLargestJob = 4096;
   static constexpr size_t kMostJobs = 512;
   /// For a batch on an idle stream. Only a device that is stuck for other reasons takes this long.

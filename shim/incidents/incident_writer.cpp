@@ -62,6 +62,7 @@ log::IncidentRecord* IncidentWriter::write(Facts& facts) {
     }
     tail += tensor_maps_of(subject, facts.addresses);
     if (subject.values) subject.values->collect_addresses(facts.addresses);
+    if (subject.values) subject.values->collect_buffers_in_windows(memory_, facts.addresses);
     if (subject.values && incident.error == CUDA_ERROR_ILLEGAL_ADDRESS)
       subject.values->collect_stored_pointers(facts.addresses);
     for (const log::BufferRecord& tensor : subject.private_tensors)
@@ -91,7 +92,35 @@ log::IncidentRecord* IncidentWriter::write(Facts& facts) {
     if (options_.values && !is_audit) write_bystanders(subject, incident.id);
     if (subject.code) subject.code->write(recorder_);
   }
+  for (const PendingLaunch& subject : facts.subjects) {
+    if (subject.values)
+      subject.values->write_windows(recorder_, incident, subject.operation.record.sequence);
+  }
   return written;
+}
+
+std::string IncidentWriter::records_for_look(const Context& context, const PendingLaunch& launch,
+                                             const LaunchValues& values) {
+  Facts facts{{.id = log::IncidentId{~0U}, .cause = log::Cause::kAudit}, {}, {}, &context};
+  collect_addresses(launch.operation, facts.addresses);
+  values.collect_addresses(facts.addresses);
+  log::Operation subject = launch.operation;
+  subject.record.role = log::Role::kSubject;
+  std::string tail = surroundings(facts);
+  subject.view().append_to(tail);
+  std::string records;
+  log::RecordView::of(facts.record, tail).append_to(records);
+  const auto add = [&](log::Sequence buffer, uint64_t address, std::string_view bytes) {
+    const log::WindowRecord window{subject.record.sequence, buffer, address, facts.record.id, 0};
+    log::RecordView::of(window, bytes).append_to(records);
+  };
+  for (const LaunchValues::Argument& argument : values.arguments) {
+    const log::BufferRecord& buffer = argument.buffer->record;
+    if (argument.use.before) add(buffer.allocated, buffer.address, argument.use.before->bytes);
+  }
+  for (const Window& window : values.windows.all) add(window.buffer, window.address, window.view());
+  if (launch.code) log::RecordView::of(launch.code->record, launch.code->image).append_to(records);
+  return records;
 }
 
 /// So that the report can say which option would have covered them.

@@ -37,6 +37,9 @@ class IncidentWriter {
   /// Gives the record its id, and completes the addresses. Returns it in the log, or null without
   /// room.
   log::IncidentRecord* write(Facts& facts);
+  /// What an audit of the launch would write, with these values. Nothing enters the log.
+  std::string records_for_look(const Context& context, const PendingLaunch& launch,
+                               const LaunchValues& values);
   void describe_tensors(log::IncidentRecord& incident, std::set<uint64_t> addresses,
                         bool in_launch);
 

@@ -188,7 +188,8 @@ bool Incidents::blame_odd_call(std::span<const PendingLaunch> suspects, CUresult
     return false;
   }
   writer_.describe_tensors(*earlier, {}, false);
-  say("the call with the bad operand " + std::string(call->offender_name) + " has failed with error " + std::to_string(error) + ". Its CUDA context is dead");
+  say("the call with the bad operand " + std::string(call->offender_name) +
+      " has failed with error " + std::to_string(error) + ". Its CUDA context is dead");
   return true;
 }
 
@@ -324,6 +325,11 @@ bool Incidents::run_audit() {
     if (!verdicts.empty()) Launcher::get().set_verdict(verdicts[0]);
   }
   return judged.has_value();
+}
+
+std::optional<Look> Incidents::look_at(const Context& context, const PendingLaunch& launch,
+                                       const LaunchValues& values) {
+  return ask_for_look(recorder_.writer(), writer_.records_for_look(context, launch, values));
 }
 
 /// The documented moment for the text is a sync, which returns at once in a dead context. In any

@@ -7,6 +7,7 @@
 #include <map>
 #include <mutex>
 
+#include "common/format/look.hpp"
 #include "shim/device/stream_probe.hpp"
 #include "shim/incidents/assertion_tap.hpp"
 #include "shim/incidents/incident_writer.hpp"
@@ -80,6 +81,9 @@ class Incidents {
   log::IncidentRecord* audit(const Context& context, const PendingLaunch& launch);
   /// Has the recorded launches replayed, and their findings printed. False if that failed.
   bool run_audit();
+  /// Has the code of a launch that is about to be made looked at. Empty if that failed.
+  std::optional<Look> look_at(const Context& context, const PendingLaunch& launch,
+                              const LaunchValues& values);
 
   bool had_device_error() const { return had_device_error_; }
   /// How many findings have been announced, or are being. Repeats and suppressed ones do not count.

@@ -5,12 +5,14 @@
 #include <optional>
 #include <string>
 
+#include "common/format/look.hpp"
 #include "shim/base/mailbox.hpp"
 #include "shim/log/record_writer.hpp"
 
 namespace cudaguard {
 
 inline constexpr std::chrono::seconds kLongestReport{30};
+inline constexpr std::chrono::seconds kLongestLook{10};
 
 /// What cudaguard-report has made of an incident or an audit.
 struct Judgement {
@@ -24,6 +26,10 @@ std::optional<Judgement> print_incident(log::RecordWriter& writer, log::Incident
                                         bool prints);
 /// The same for the audit.
 std::optional<Judgement> print_audit(log::RecordWriter& writer, bool prints);
+
+/// Has the tool look at the launch in `records`, which it reads behind a copy of the log. Empty if
+/// the tool failed, of which nothing is printed.
+std::optional<Look> ask_for_look(log::RecordWriter& writer, std::string_view records);
 
 /// The one line for what the tool has not printed. It says where the details are, if `is_recorded`,
 /// and the first time also what is wrong with the tool.

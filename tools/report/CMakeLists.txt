@@ -6,6 +6,7 @@ file(GLOB opcode_sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} 
 add_library(cudaguard_replay STATIC
   ${checker_sources}
   ${opcode_sources}
+  replay/engine/dependence.cpp
   replay/engine/engine.cpp
   replay/engine/knowledge.cpp
   replay/engine/memory.cpp
@@ -31,7 +32,8 @@ add_library(cudaguard_replay STATIC
   replay/ptx/ptx_code.cpp
   replay/ptx/registers.cpp
   replay/scene.cpp
-  replay/search.cpp)
+  replay/search.cpp
+  replay/snapshots.cpp)
 target_link_libraries(cudaguard_replay PUBLIC cudaguard_ptx Threads::Threads)
 # The host must not fuse what machine code keeps apart.
 target_compile_options(cudaguard_replay PRIVATE -ffp-contract=off -fno-math-errno $<$<CONFIG:Release>:-O3>)

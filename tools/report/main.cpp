@@ -4,6 +4,7 @@
 #include <cstdlib>
 
 #include "tools/report/diagnose/diagnose.hpp"
+#include "tools/report/diagnose/look.hpp"
 #include "tools/report/diagnose/sticky_errors.hpp"
 #include "tools/report/dump/dump.hpp"
 #include "tools/report/html/html.hpp"
@@ -32,6 +33,7 @@ struct Request {
   bool ignores_recorded_suppressions = false;
   uint32_t incident = 0;
   bool only_audit = false;
+  bool looks = false;
   std::optional<double> replay_seconds;
   std::string address;
   std::string xid_file;
@@ -148,6 +150,13 @@ ExitStatus serve(const Request& request, Destination& destination) {
   return report.findings.empty() ? kNoFinding : kFindings;
 }
 
+ExitStatus serve_look(const Request& request, Destination& destination) {
+  unsetenv("DEBUGINFOD_URLS");
+  ElfFile::hurry();
+  destination.write(look_at_launch(read_log(request.logs.front())).text());
+  return kNoFinding;
+}
+
 /// A file stands for itself alone, and may be too damaged for a report.
 ExitStatus serve_dump(const Request& request, Destination& destination) {
   ExitStatus status = kNoFinding;
@@ -198,6 +207,7 @@ void add_options(CLI::App& app, Request& request) {
   app.add_option("--incident", request.incident, "Print only this finding of one log, briefly")
       ->type_name("NUMBER");
   app.add_flag("--audit", request.only_audit, "Print only the audit of one log, briefly");
+  app.add_flag(kLookFlag, request.looks)->group("");  // Only the shim has a use for it.
   app.add_option("--replay-seconds", request.replay_seconds, "The time for replays (10)")
       ->check(CLI::Range(0.0, 1e6));
   app.add_option("--address", request.address, "Resolve a fault's address")->type_name("0x...");
@@ -227,7 +237,8 @@ int run(int argc, char** argv) {
   inputs.insert(inputs.end(), request.suppressions.begin(), request.suppressions.end());
   inputs.push_back(request.xid_file);
   Destination destination(request.output, inputs);
-  const ExitStatus status = (request.dump ? serve_dump : serve)(request, destination);
+  const auto server = request.looks ? serve_look : request.dump ? serve_dump : serve;
+  const ExitStatus status = server(request, destination);
   destination.finish();
   return status;
 }

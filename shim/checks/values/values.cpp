@@ -20,6 +20,30 @@ Effect stronger(Effect a, Effect b) {
   return a == Effect::kReads ? b : b == Effect::kReads ? a : std::max(a, b);
 }
 
+/// Reads the snapshots and the windows in one batch. Drops those that it fails to read, and returns
+/// false if there are any.
+bool read_all(DeviceReader& reader, std::vector<DeviceReader::Request> requests,
+              std::span<LaunchValues::Argument> arguments, Windows* windows) {
+  if (windows) {
+    requests.reserve(requests.size() + windows->all.size());
+    for (const Window& one : windows->all) requests.push_back({one.address, {one.bytes, one.size}});
+  }
+  if (requests.empty() || reader.read(requests)) return true;
+  const auto is_missing = [&](const char* bytes) {
+    return std::ranges::any_of(requests, [&](const DeviceReader::Request& one) {
+      return one.is_left_out && one.to.data() == bytes;
+    });
+  };
+  for (LaunchValues::Argument& argument : arguments) {
+    if (!argument.use.before || !is_missing(argument.use.before->bytes.data())) continue;
+    argument.use.omission = Omission::kImpossible;
+    argument.use.before.reset();
+  }
+  if (windows)
+    std::erase_if(windows->all, [&](const Window& one) { return is_missing(one.bytes); });
+  return false;
+}
+
 }  // namespace
 
 /// Collects a launch's buffers, each once.
@@ -112,9 +136,8 @@ void Values::follow_tables(Arguments& arguments, LaunchValues& values) const {
   }
 }
 
-bool Values::take_snapshots(std::span<Argument> arguments, DeviceReader* reader,
-                            uint64_t& budget) const {
-  std::vector<DeviceReader::Request> requests;
+Values::Requests Values::plan_snapshots(std::span<Argument> arguments, uint64_t& budget) const {
+  Requests requests;
   for (const bool takes_indices : {true, false}) {
     for (auto& [buffer, use, is_untyped, is_readable] : arguments) {
       if (holds_indices(use) != takes_indices) continue;
@@ -139,16 +162,61 @@ bool Values::take_snapshots(std::span<Argument> arguments, DeviceReader* reader,
       }
     }
   }
-  if (requests.empty() || reader->read(requests)) return true;
-  for (Argument& argument : arguments) {
-    const auto is_missing = [&](const DeviceReader::Request& one) {
-      return one.is_left_out && one.address == argument.buffer->record.address;
-    };
-    if (std::ranges::none_of(requests, is_missing)) continue;
-    argument.use.omission = Omission::kImpossible;
-    argument.use.before.reset();
-  }
-  return false;
+  return requests;
+}
+
+bool Values::look_at(const CheckedLaunch& launch, const LaunchValues& values, WindowPlan& plan) {
+  const log::OperationRecord& record = launch.pending.operation.record;
+  const IndexSigns signs = plan.reason_to_look(values.windows);
+  if (signs == IndexSigns::kNone) return false;
+  const Looks::Turn turn = looks_.begin(record, signs);
+  if (turn == Looks::Turn::kFirstRefusal) recorder_.count(log::Gap::kNotLookedAt);
+  if (turn != Looks::Turn::kGranted) return false;
+  const Looks::Clock::time_point start = Looks::Clock::now();
+  const std::optional<Look> look = incidents_.look_at(launch.context, launch.pending, values);
+  plan.standing.needs = looks_.end(record, look, Looks::Clock::now() - start);
+  if (!look) recorder_.count(log::Gap::kNotLookedAt);
+  return look.has_value();
+}
+
+bool Values::take_snapshots(CheckedLaunch& launch, Arguments& arguments, LaunchValues& values) {
+  DeviceReader& reader = launch.reader;
+  const log::OperationRecord& record = launch.pending.operation.record;
+  uint64_t budget = options_.values_budget_kb * kKilobyte;
+  Requests requests = plan_snapshots(arguments.all, budget);
+
+  std::vector<LargePointee>& large = launch.pointees.large;
+  std::erase_if(large, [&](const LargePointee& pointee) {
+    const auto is_its_snapshot = [&](const auto& one) { return one.address == pointee.start; };
+    return !launch.may_read || !reader.may_read(*pointee.allocation) ||
+           std::ranges::any_of(requests, is_its_snapshot);
+  });
+  WindowPlan plan{.options = options_,
+                  .pointees = large,
+                  .standing = large.empty() ? Looks::Standing() : looks_.count(record),
+                  .threads = threads_of(record),
+                  .budget = budget,
+                  .has_checked_indices = launch.pending.kernel->assertions != nullptr,
+                  .has_kernel = reader.uses_kernel(),
+                  .has_batch_anyway = !requests.empty() || reader.has_batch_ahead()};
+  if (!large.empty()) values.windows = Windows(plan.choose());
+  bool has_all = read_all(reader, std::move(requests), arguments.all, &values.windows);
+
+  for (const Window& window : values.windows.all)
+    budget -= std::min({budget, window.size, options_.values_window_kb * kKilobyte});
+  const size_t passed = arguments.all.size();
+  follow_tables(arguments, values);
+  const std::span<Argument> reached = std::span(arguments.all).subspan(passed);
+  has_all &= read_all(reader, plan_snapshots(reached, budget), reached, nullptr);
+
+  if (!has_all || !look_at(launch, values, plan)) return has_all;
+  std::vector<Window> wanted = plan.choose();
+  const auto is_taken = [&](const Window& one) {
+    return values.windows.from(one.address).size() >= one.size;
+  };
+  if (std::ranges::all_of(wanted, is_taken)) return true;
+  values.windows = Windows(std::move(wanted));
+  return read_all(reader, {}, {}, &values.windows);
 }
 
 void Values::run_checks(std::span<const RangeCheck> checks, LaunchValues& values,
@@ -182,34 +250,30 @@ void Values::run_checks(std::span<const RangeCheck> checks, LaunchValues& values
   }
 }
 
-std::shared_ptr<const LaunchValues> Values::values_of(const Kernel& kernel,
-                                                      const log::Operation& launch,
-                                                      std::span<const Pointee> pointees,
-                                                      DeviceReader* reader) {
+std::shared_ptr<const LaunchValues> Values::values_of(CheckedLaunch& checked) {
+  const Kernel& kernel = *checked.pending.kernel;
+  const log::Operation& launch = checked.pending.operation;
+  const std::span<const Pointee> pointees = checked.pointees.all;
+  DeviceReader* reader = checked.may_read ? &checked.reader : nullptr;
   if (!kernel.layout || kernel.is_collective) ++memory_.unseen_writes;
   auto values = std::make_shared<LaunchValues>();
   values->arguments.reserve(std::count_if(pointees.begin(), pointees.end(),
                                           [](const Pointee& one) { return !one.is_bystander; }));
   Arguments arguments(values->arguments, memory_, reader);
   find_buffers(kernel, pointees, arguments);
-  if (arguments.all.empty()) return nullptr;
+  if (arguments.all.empty() && checked.pointees.large.empty()) return nullptr;
   const std::vector<RangeCheck> checks = checks_for(kernel, launch);
   for (const RangeCheck& check : checks) {
-    Argument* checked = check.confirmed ? arguments.find_or_add(check.view.address) : nullptr;
-    if (!checked || !log::is_integer(check.view.type)) continue;
-    memory_.map_of(checked->buffer->record)
+    Argument* indices = check.confirmed ? arguments.find_or_add(check.view.address) : nullptr;
+    if (!indices || !log::is_integer(check.view.type)) continue;
+    memory_.map_of(indices->buffer->record)
         .mark(check.view.address, &ShadowMap::Buffer::holds_indices);
-    checked->use.flags |= log::kHoldsIndices;
+    indices->use.flags |= log::kHoldsIndices;
     // An index can share its storage with what it indexes.
-    if (!checked->buffer->record.contains(check.table.address))
-      checked->use.effect = Effect::kReads;
+    if (!indices->buffer->record.contains(check.table.address))
+      indices->use.effect = Effect::kReads;
   }
-  uint64_t budget = options_.values_budget_kb * kKilobyte;
-  bool has_all = take_snapshots(arguments.all, reader, budget);
-  const size_t passed = arguments.all.size();
-  follow_tables(arguments, *values);
-  has_all &= take_snapshots(std::span(arguments.all).subspan(passed), reader, budget);
-  if (!has_all) values->gap = log::Gap::kNoValues;
+  if (!take_snapshots(checked, arguments, *values)) values->gap = log::Gap::kNoValues;
   if (!checks.empty()) run_checks(checks, *values, reader);
   for (BadValues& found : values->bad_values) found.record.operation = launch.record.sequence;
 
@@ -227,8 +291,7 @@ std::shared_ptr<const LaunchValues> Values::values_of(const Kernel& kernel,
 
 void Values::take_values(CheckedLaunch& launch) {
   PendingLaunch& pending = launch.pending;
-  pending.values = values_of(*pending.kernel, pending.operation, launch.pointees.all,
-                             launch.may_read ? &launch.reader : nullptr);
+  pending.values = values_of(launch);
   if (pending.values) launch.miss(pending.values->gap);
   launch.report_fault_of_reader(incidents_);
 }

@@ -1,9 +1,11 @@
 // Takes the snapshots of a launch's buffers, and notes which operations may write to each buffer.
+// Of a buffer that is too large it takes windows, for the replay.
 // For a kernel whose assertions are known, it also finds the values that will break them.
 #pragma once
 
 #include "shim/checks/check.hpp"
 #include "shim/checks/values/range_scan.hpp"
+#include "shim/checks/values/window_plan.hpp"
 
 namespace cudaguard {
 
@@ -24,19 +26,22 @@ class Values final : public Check {
 
  private:
   using Argument = LaunchValues::Argument;
+  using Requests = std::vector<DeviceReader::Request>;
   class Arguments;
 
   void take_values(CheckedLaunch& launch);
-  /// `reader` is null if the device cannot be read before this launch.
-  std::shared_ptr<const LaunchValues> values_of(const Kernel& kernel, const log::Operation& launch,
-                                                std::span<const Pointee> pointees,
-                                                DeviceReader* reader);
+  std::shared_ptr<const LaunchValues> values_of(CheckedLaunch& checked);
   static void find_buffers(const Kernel& kernel, std::span<const Pointee> pointees,
                            Arguments& arguments);
   bool fits_its_buffer(const View& view) const;
   std::vector<RangeCheck> checks_for(const Kernel& kernel, const log::Operation& launch);
-  /// False if one that was wanted could not be taken.
-  bool take_snapshots(std::span<Argument> arguments, DeviceReader* reader, uint64_t& budget) const;
+  /// Makes room for those that fit the limits.
+  Requests plan_snapshots(std::span<Argument> arguments, uint64_t& budget) const;
+  /// The snapshots and the windows, with those of the buffers that tables lead to. False if one
+  /// that was wanted could not be taken.
+  bool take_snapshots(CheckedLaunch& launch, Arguments& arguments, LaunchValues& values);
+  /// If a look is due. Returns whether it has brought an answer, which is then in the plan.
+  bool look_at(const CheckedLaunch& launch, const LaunchValues& values, WindowPlan& plan);
   /// Adds the buffers that the arguments' snapshots point to, and keeps those pointers.
   void follow_tables(Arguments& arguments, LaunchValues& values) const;
   void run_checks(std::span<const RangeCheck> checks, LaunchValues& values,
@@ -46,6 +51,7 @@ class Values final : public Check {
   Recorder& recorder_;
   Memory& memory_;
   Incidents& incidents_;
+  Looks looks_;
 };
 
 }  // namespace cudaguard

@@ -14,6 +14,10 @@ bool write_use(Recorder& recorder, log::IncidentId incident, const ShadowMap::Bu
   return recorder.add_values(record);
 }
 
+std::string_view aligned_words_of(const Window& window) {
+  return window.view().substr(std::min(-window.address % sizeof(uint64_t), window.size));
+}
+
 }  // namespace
 
 void LaunchValues::collect_addresses(std::set<uint64_t>& addresses) const {
@@ -25,12 +29,45 @@ void LaunchValues::collect_stored_pointers(std::set<uint64_t>& addresses) const 
   // Each buffer has its own share, so that one full of numbers does not crowd out a descriptor.
   constexpr size_t kMostOfABuffer = 256;
   constexpr uint64_t kAboveUserSpace = uint64_t{1} << 48;
-  for (const Argument& argument : arguments) {
-    if (!argument.use.before) continue;
+  const auto collect = [&](std::string_view bytes) {
     const size_t most = addresses.size() + kMostOfABuffer;
-    for_each_pointer_word(argument.use.before->bytes, [&](uint64_t word) {
+    for_each_pointer_word(bytes, [&](uint64_t word) {
       if (word < kAboveUserSpace && addresses.size() < most) addresses.insert(word);
     });
+  };
+  for (const Argument& argument : arguments) {
+    if (argument.use.before) collect(argument.use.before->bytes);
+  }
+  for (const Window& window : windows.all) collect(aligned_words_of(window));
+}
+
+void LaunchValues::collect_buffers_in_windows(const Memory& memory,
+                                              std::set<uint64_t>& addresses) const {
+  constexpr size_t kMostBuffers = 4096;
+  // No device has an address this low, and most large integers stay below it.
+  constexpr uint64_t kLowestAddress = uint64_t{1} << 32;
+  std::set<log::Sequence> known;
+  for (const Window& window : windows.all) {
+    for_each_pointer_word(aligned_words_of(window), [&](uint64_t word) {
+      if (word < kLowestAddress || known.size() == kMostBuffers) return;
+      const ShadowMap::Ref buffer = memory.finest_at(word);
+      if (buffer && known.insert(buffer->record.allocated).second) addresses.insert(word);
+    });
+  }
+}
+
+void LaunchValues::write_windows(Recorder& recorder, const log::IncidentRecord& incident,
+                                 log::Sequence launch) const {
+  constexpr size_t kLargestSmallWindow = 64U << 10;
+  const bool is_fatal = incident.cause == log::Cause::kDeviceError;
+  for (const Window& window : windows.all) {
+    if (!is_fatal && window.size > kLargestSmallWindow &&
+        recorder.writer().file().chunks().size() + window.size > log::kLargestFile / 2) {
+      recorder.count(log::Gap::kLostRecord);
+      continue;
+    }
+    recorder.add_values(log::WindowRecord{launch, window.buffer, window.address, incident.id, 0},
+                        window.view());
   }
 }
 

@@ -4,7 +4,8 @@
 #include <set>
 
 #include "shim/state/kernels/range_check.hpp"
-#include "shim/state/memory/shadow_map.hpp"
+#include "shim/state/launches/windows.hpp"
+#include "shim/state/memory/memory.hpp"
 #include "shim/state/recorder/recorder.hpp"
 
 namespace cudaguard {
@@ -18,6 +19,7 @@ struct LaunchValues {
   };
 
   std::vector<Argument> arguments;  ///< Each buffer once.
+  Windows windows;
   std::vector<BadValues> bad_values;
   /// Found inside the snapshots.
   std::vector<uint64_t> pointers;
@@ -29,6 +31,13 @@ struct LaunchValues {
   /// The words in the snapshots that may be pointers to anything, such as host or freed memory.
   void collect_stored_pointers(std::set<uint64_t>& addresses) const;
   void write(Recorder& recorder, log::IncidentId incident, bool with_history) const;
+
+  /// An address in each live buffer that the windows point to. A replay that loads such a pointer
+  /// must know its buffer, or it may take it for the end of a neighbour.
+  void collect_buffers_in_windows(const Memory& memory, std::set<uint64_t>& addresses) const;
+  /// Unless the incident ends the context, large windows leave half the log to later ones.
+  void write_windows(Recorder& recorder, const log::IncidentRecord& incident,
+                     log::Sequence launch) const;
 };
 
 }  // namespace cudaguard

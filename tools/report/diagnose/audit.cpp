@@ -1,13 +1,19 @@
 #include "tools/report/diagnose/audit.hpp"
 
+#include <set>
+
+#include "tools/report/diagnose/lacking_data.hpp"
 #include "tools/report/diagnose/replayed.hpp"
 #include "tools/report/replay/progress.hpp"
+#include "tools/report/symbolize/names.hpp"
 
 namespace cudaguard::report {
 namespace {
 
 /// Most launches are quick, so each may take this many times its even share of the time.
 constexpr double kGenerosity = 4;
+/// For so many kernels it is worked out which data their replays lacked.
+constexpr size_t kMostExplained = 4;
 
 bool is_same_defect(const Finding& a, const Finding& b) {
   const auto site = [](const Finding& one) {
@@ -28,12 +34,22 @@ uint64_t& tally_for(Coverage& coverage, ReplayStatus::Result result) {
   }
 }
 
+void note_lacking_data(const Evidence& evidence, const replay::Replay& replay, Coverage& coverage) {
+  const Operation launch = evidence.describe_with_arguments(evidence.incident.subjects[0]);
+  ReplayStatus status{ReplayStatus::kUnknownData};
+  explain_lacking_data(evidence, replay, launch, status);
+  if (status.lacking.empty()) return;
+  coverage.lacking.push_back("in " + short_function_name(launch.name) + ", " + status.reason +
+                             (status.advice.empty() ? "" : ". " + status.advice));
+}
+
 }  // namespace
 
 Coverage audit(const ProcessLog& log, Symbolizer& symbolizer, replay::Replayer& replayer,
                std::vector<Finding>& findings) {
   Coverage coverage{.distinct = log.audits.size()};
   size_t left = log.audits.size();
+  std::set<log::SymbolId> explained;
   replay::progress.audit = 0;
   replay::progress.audits = left;
   for (const Incident& incident : log.audits) {
@@ -54,6 +70,10 @@ Coverage audit(const ProcessLog& log, Symbolizer& symbolizer, replay::Replayer& 
     tally_for(coverage, finding.replay ? finding.replay->result : ReplayStatus::kNoCode) +=
         incident.record.count;
     if (replay.lack.is_curable) coverage.lack = replay.lack.reason;
+    if (finding.replay && finding.replay->result == ReplayStatus::kUnknownData &&
+        log.has(log::kAudits) && explained.size() < kMostExplained &&
+        explained.insert(finding.operation->record.symbol).second)
+      note_lacking_data(evidence, replay, coverage);
     if (!replay.findings.met_goal) continue;
     finding.operation = evidence.describe_with_arguments(incident.subjects[0]);
     finding.incident.count = 1;  // The others had other scalars and data.

@@ -26,8 +26,6 @@ Contents summarize(log::Scalar type, std::string_view bytes) {
   return contents;
 }
 
-uint64_t kilobytes(uint64_t bytes) { return bytes / 1024 + (bytes % 1024 != 0 ? 1 : 0); }
-
 struct Wanted {
   uint64_t largest_kb = 0;
   uint64_t largest_index_kb = 0;
@@ -63,6 +61,12 @@ Number number_of_bits(log::Scalar type, uint64_t bits) {
   return log::integer_value(type, bits);
 }
 
+log::Scalar element_type(const Pointer& pointer) {
+  return pointer.pointee == log::Scalar::kUnknown && pointer.buffer && pointer.buffer->tensor
+             ? log::scalar_of_dtype(pointer.buffer->tensor->dtype)
+             : pointer.pointee;
+}
+
 void read_contents(const Evidence& evidence, Evidence::Moment launch, Pointer& pointer) {
   if (pointer.target != Target::kLive) return;
   const Buffer& buffer = *pointer.buffer;
@@ -72,9 +76,7 @@ void read_contents(const Evidence& evidence, Evidence::Moment launch, Pointer& p
                                          one.record.operation.sequence == launch.sequence;
                                 });
   if (use == evidence.incident.uses.end() || use->before.empty()) return;
-  const log::Scalar type = pointer.pointee == log::Scalar::kUnknown && buffer.tensor
-                               ? log::scalar_of_dtype(buffer.tensor->dtype)
-                               : pointer.pointee;
+  const log::Scalar type = element_type(pointer);
   if (type == log::Scalar::kUnknown) return;
   const std::string_view bytes = std::string_view(use->before).substr(0, buffer.record->size);
   const size_t skew = (pointer.address - buffer.address) % log::info(type).size;

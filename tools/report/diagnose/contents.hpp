@@ -5,7 +5,13 @@
 
 namespace cudaguard::report {
 
+/// Rounded up.
+inline uint64_t kilobytes(uint64_t bytes) { return bytes / 1024 + (bytes % 1024 != 0 ? 1 : 0); }
+
 Number number_of_bits(log::Scalar type, uint64_t bits);
+
+/// By the pointer's own type, or else by its tensor's.
+log::Scalar element_type(const Pointer& pointer);
 
 /// Fills in the contents of the pointer's buffer, as of this launch.
 void read_contents(const Evidence& evidence, Evidence::Moment launch, Pointer& pointer);

@@ -239,7 +239,9 @@ void explain_fault(const Evidence& evidence, Finding& finding) {
     explain_by_address(evidence, finding);
 }
 
-std::string advice_on_values(const Evidence& evidence, const Operation& launch) {
+std::string advice_on_values(const Evidence& evidence, const Finding& finding) {
+  if (finding.replay && !finding.replay->advice.empty()) return finding.replay->advice;
+  const Operation& launch = *finding.operation;
   if (launch.is_node()) return "To see the values, run the same work without the graph.";
   if (evidence.process.has(log::kAsync)) return "To see the values, run again with mode=sync.";
   return advice_on_snapshots(evidence, launch);
@@ -265,9 +267,10 @@ void add_next_steps(const Evidence& evidence, Finding& finding) {
     finding.next_step += " cudaguard-report replays for longer, and takes --replay-seconds.";
   }
   const int code = finding.incident.error;
-  const bool values_may_tell =
-      !finding.value && (code == kAssertion || (code == kIllegalAddress && is_unexplained));
-  const std::string advice = values_may_tell ? advice_on_values(evidence, *finding.operation) : "";
+  const bool lacked_data = finding.replay && !finding.replay->lacking.empty();
+  const bool values_may_tell = !finding.value && (lacked_data || code == kAssertion ||
+                                                  (code == kIllegalAddress && is_unexplained));
+  const std::string advice = values_may_tell ? advice_on_values(evidence, finding) : "";
   if (!advice.empty()) finding.next_step += " " + advice;
   if (!is_unexplained || !finding.operation->is_kernel()) return;
   add_clues(evidence, finding);

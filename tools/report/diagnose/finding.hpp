@@ -159,6 +159,8 @@ struct Value {
   std::optional<Number> greatest;
   /// The kernel reads a view that starts further into the buffer.
   bool is_read_from_within = false;
+  /// An argument that points into the middle of the buffer, and the element as counted from there.
+  std::optional<std::pair<std::string, uint64_t>> from_argument;
   std::optional<std::pair<int64_t, int64_t>> range;  ///< Valid from the first to below the second.
   uint64_t count = 0;
   uint64_t total = 0;
@@ -170,6 +172,13 @@ struct Value {
   std::string_view label() const { return is_pointer ? "loaded from" : noun; }
 };
 
+/// Data that a replay needed, and that was not kept.
+struct LackingData {
+  Buffer buffer;
+  uint64_t offset = 0;   ///< Where in the buffer it starts.
+  std::string argument;  ///< "argument 3", if one points there.
+};
+
 struct ReplayStatus {
   enum Result { kFound, kNothing, kUnknownData, kUnsupported, kOutOfTime, kNoCode };
 
@@ -177,6 +186,9 @@ struct ReplayStatus {
   std::string reason;  ///< Why it found nothing.
   std::string code;    ///< "ptx" or "sm_90". Empty if nothing ran.
   bool needs_nvdisasm = false;
+  std::vector<LackingData> lacking;
+  std::string options;  ///< Those that would have kept it. Empty if none would.
+  std::string advice;   ///< The same as a sentence, or else why none would.
 };
 
 /// Since the kernel's last good launch.
@@ -233,7 +245,8 @@ struct Coverage {
   uint64_t in_part = 0;
   uint64_t without_code = 0;
   uint64_t out_of_time = 0;
-  std::string lack;  ///< What is wrong with nvdisasm, if anything.
+  std::string lack;                  ///< What is wrong with nvdisasm, if anything.
+  std::vector<std::string> lacking;  ///< For some of the kernels that were covered in part, why.
 };
 
 enum class Fate { kUntold, kFailedFirst, kFailedLater, kVictim };

@@ -46,6 +46,8 @@ Value loaded_value(const Evidence& evidence, Evidence::Moment launch, uint64_t v
 std::string statement(const Value& value) {
   const std::string number = print(value.number, value.type);
   if (!value.subscripts || value.buffer.tensor->name.empty()) {
+    if (const auto& from = value.from_argument)
+      return fmt::format("element {} of {} is {}", from->second, from->first, number);
     const bool is_view = value.is_read_from_within || is_partial_view(value.buffer);
     return fmt::format("element {} of the {}{} is {}", value.element,
                        is_view ? "storage of the " : "", value.noun, number);

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "tools/report/diagnose/contents.hpp"
+#include "tools/report/diagnose/lacking_data.hpp"
 #include "tools/report/diagnose/loaded_value.hpp"
 #include "tools/report/diagnose/overrun.hpp"
 #include "tools/report/diagnose/pointer_verdicts.hpp"
@@ -180,8 +181,7 @@ std::optional<replay::Origin> element_of(replay::Origin word, log::Scalar type,
   if (word.form == replay::Origin::kElement || size == word.size) return word;
   if (size > word.size) return replay::Origin{word.address / size * size, size};
   if (word.size != kPair || word.is_float) return word;
-  const auto bits =
-      log::from_bytes<uint64_t>(object.bytes.substr(word.address - object.address, kPair));
+  const uint64_t bits = object.bytes.read(word.address - object.address, kPair).value_or(0);
   const bool is_small = (bits >> 32) == 0 || (~bits >> 32) == 0;
   const bool is_the_pointer = (violation.address - bits) >> 32 == 0;
   return size != kPair / 2 && (is_small || is_the_pointer) ? std::optional(word) : std::nullopt;
@@ -224,6 +224,11 @@ replay::Replay replay_launch(const Evidence& evidence, Finding& finding, const r
       share);
   finding.replay = status_of(replay);
   if (replay.scene) finding.replay->code = replay.scene->code->name();
+  // An audit has too many launches to explain each, and so has a fault whose candidates use up the
+  // time.
+  if (goal.kind != replay::Goal::kAny && !replay.findings.met_goal &&
+      (!replay.findings.gaps.out_of_time || finding.candidates.size() <= 1))
+    explain_lacking_data(evidence, replay, *finding.operation, *finding.replay);
   return replay;
 }
 
@@ -231,23 +236,30 @@ void adopt_origin(const Evidence& evidence, const replay::Replay& replay, Findin
   std::optional<replay::Origin> origin = replay.findings.violation->origin;
   const replay::Object* object = origin ? replay.scene->live_at(origin->address) : nullptr;
   if (!object || !evidence.live_at(origin->address, finding.operation->record)) return;
-  const std::vector<Labelled> passed = pointers_where(*finding.operation, [&](const Pointer& one) {
-    return one.contents && one.buffer->address == object->address;
+  // In an arena, the element belongs to the nearest pointer in front of it.
+  std::vector<Labelled> passed = pointers_where(*finding.operation, [&](const Pointer& one) {
+    return one.target == Target::kLive && one.buffer->address == object->address;
   });
+  std::ranges::stable_sort(
+      passed, {}, [&](const Labelled& one) { return origin->address - one.pointer->address; });
+  const Pointer* nearest = passed.empty() ? nullptr : passed[0].pointer;
   // PTX does not tell signed from unsigned, nor always a float from its bits.
-  log::Scalar type = passed.empty() ? log::Scalar::kUnknown : passed[0].pointer->contents->type;
+  log::Scalar type = nearest ? element_type(*nearest) : log::Scalar::kUnknown;
   origin = element_of(*origin, type, *object, *replay.findings.violation);
   if (!origin) return;
   if (log::info(type).size != origin->size) {
     type = log::scalar_of_dtype((origin->is_float ? "float" : "int") +
                                 std::to_string(8 * origin->size));
   }
-  if (type == log::Scalar::kUnknown) return;
-  const uint64_t bits = log::from_bytes<uint64_t>(
-      object->bytes.substr(origin->address - object->address, origin->size));
+  const std::optional<uint64_t> bits =
+      object->bytes.read(origin->address - object->address, origin->size);
+  if (type == log::Scalar::kUnknown || !bits) return;
   finding.value = loaded_value(evidence, finding.operation->record, origin->address,
-                               origin->address, type, bits);
+                               origin->address, type, *bits);
   finding.value->noun = "input";
+  if (nearest && nearest->address != object->address && nearest->address <= origin->address)
+    finding.value->from_argument = {passed[0].label,
+                                    (origin->address - nearest->address) / origin->size};
 }
 
 void adopt_violation(const Evidence& evidence, const replay::Replay& replay, Finding& finding) {

@@ -176,6 +176,7 @@ constexpr auto kTailReaders = std::to_array<TailReader>({
     {RecordType::kSuppressions, suppressions_tail},
     {RecordType::kCellLine, cell_line_tail},
     {RecordType::kOperand, command_tail},
+    {RecordType::kWindow, [](const RecordView&, Tail& tail) { tail.bytes("before"); }},
 });
 
 class Lister {

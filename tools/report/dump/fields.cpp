@@ -123,6 +123,7 @@ LAYOUT(StreamRecord, FIELD(unfinished), FIELD(since_ns), FIELD(checked_ns),
        FIELD(oldest, kOperation));
 LAYOUT(SuppressionsRecord, FIELD(path_size));
 LAYOUT(CellLineRecord, FIELD(line));
+LAYOUT(WindowRecord, FIELD(incident), FIELD(operation), FIELD(buffer), FIELD(address, kHex));
 LAYOUT(TallyRecord, FIELD(launches), FIELD(checked_in_full), FIELD(gaps, kGapCounts));
 LAYOUT(OperandRecord, FIELD(address, kHex), FIELD(length, kSigned), FIELD(lines, kSigned),
        FIELD(leading, kSigned), FIELD(batches, kSigned), FIELD(stride, kSigned),
@@ -168,6 +169,7 @@ const Layout* layout_of(RecordType type) {
       row<TallyRecord>("tally"),
       row<OperandRecord>("operand"),
       row<TensorMapRecord>("tensor-map"),
+      row<WindowRecord>("window"),
   };
   const auto found = layouts.find(type);
   return found == layouts.end() ? nullptr : &found->second;

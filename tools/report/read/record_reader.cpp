@@ -164,6 +164,10 @@ void read_use(ProcessLog& process, Incident& incident, const RecordView& record)
   add(process, incident.uses, {record.as<log::UseRecord>(), std::string(record.tail)});
 }
 
+void read_window(ProcessLog& process, Incident& incident, const RecordView& record) {
+  add(process, incident.windows, {record.as<log::WindowRecord>(), std::string(record.tail)});
+}
+
 void read_bad_values(ProcessLog& process, Incident& incident, const RecordView& record) {
   add(process, incident.bad_values, {record.as<log::BadValuesRecord>()});
 }
@@ -257,6 +261,7 @@ constexpr auto kPartReaders = std::to_array<PartReader>({
     {RecordType::kUse, incident_of<log::UseRecord>, read_use},
     {RecordType::kBadValues, incident_of<log::BadValuesRecord>, read_bad_values},
     {RecordType::kTensor, incident_of<log::TensorRecord>, read_tensor},
+    {RecordType::kWindow, incident_of<log::WindowRecord>, read_window},
 });
 
 class ChunkReader {

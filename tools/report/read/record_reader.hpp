@@ -67,6 +67,11 @@ struct Use {
   std::string before;
 };
 
+struct Window {
+  log::WindowRecord record{};
+  std::string bytes;
+};
+
 struct BadValues {
   log::BadValuesRecord record{};
 };
@@ -107,6 +112,7 @@ struct Incident {
   std::vector<HostRange> host_ranges;
   std::vector<AssertionLine> assertions;
   std::vector<Use> uses;  ///< Oldest first.
+  std::vector<Window> windows;
   std::vector<BadValues> bad_values;
   std::vector<Tensor> tensors;
   std::vector<log::TensorMapRecord> tensor_maps;

@@ -199,9 +199,14 @@ Json access_json(const Access& access) {
 Json replay_json(const ReplayStatus& replay) {
   constexpr std::array kResults = {"found",       "nothing",     "unknown-data",
                                    "unsupported", "out-of-time", "no-code"};
+  Json lacking = Json::array();
+  for (const LackingData& one : replay.lacking)
+    lacking.push_back({{"buffer", buffer_json(one.buffer)}, {"offset", one.offset}});
   return {{"status", kResults[replay.result]},
           {"reason", text(replay.reason)},
-          {"code", text(replay.code)}};
+          {"code", text(replay.code)},
+          {"lacking", lacking},
+          {"options", text(replay.options)}};
 }
 
 Json operand_json(const BadOperand& operand) {
@@ -216,11 +221,9 @@ Json change_json(const Change& change) {
 }
 
 Json coverage_json(const Coverage& audit) {
-  return {{"distinct", audit.distinct},
-          {"covered", audit.whole},
-          {"in_part", audit.in_part},
-          {"without_ptx", audit.without_code},
-          {"out_of_time", audit.out_of_time}};
+  return {{"distinct", audit.distinct},       {"covered", audit.whole},
+          {"in_part", audit.in_part},         {"without_ptx", audit.without_code},
+          {"out_of_time", audit.out_of_time}, {"lacking", audit.lacking}};
 }
 
 Json hooks_json(const ProcessLog& log) {

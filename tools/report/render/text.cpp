@@ -199,6 +199,7 @@ class TextWriter : RowWriter {
     if (audit.whole > audit.distinct) text += ". Repeats may have had other scalars and data";
     if (!audit.lack.empty()) text += ". For some launches " + audit.lack;
     page_.line(text);
+    for (const std::string& lack : audit.lacking) page_.paragraph(lack);
   }
 
   void assertion(const Assertion& assertion) {

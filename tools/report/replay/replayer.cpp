@@ -33,6 +33,21 @@ std::vector<BufferRecord> buffers_for(const report::ProcessLog& process,
   return buffers;
 }
 
+Snapshots snapshots_of(const BufferRecord& buffer, const report::Incident& incident,
+                       log::Sequence launch) {
+  Snapshots snapshots;
+  for (const auto& [use, before] : incident.uses) {
+    if (use.buffer == buffer.allocated && use.operation.sequence == launch)
+      snapshots.add(0, before);
+  }
+  for (const auto& [window, bytes] : incident.windows) {
+    if (window.buffer == buffer.allocated && window.operation == launch &&
+        buffer.contains(window.address))
+      snapshots.add(window.address - buffer.address, bytes);
+  }
+  return snapshots;
+}
+
 void add_objects(Scene& scene, const std::vector<BufferRecord>& buffers,
                  const report::Incident& incident, const log::OperationRecord& launch) {
   std::vector<Object> tensors;
@@ -57,11 +72,8 @@ void add_objects(Scene& scene, const std::vector<BufferRecord>& buffers,
                   .id = static_cast<uint64_t>(&buffer - buffers.data())};
     if ((buffer.reach & log::device_bit(launch.device)) == 0) object.state = Object::kOutOfReach;
     if (is_freed) object.state = Object::kFreed;
-    for (const report::Use& use : incident.uses) {
-      if (use.record.buffer == buffer.allocated && use.record.operation.sequence == launch.sequence)
-        object.bytes = use.before;
-    }
-    (is_freed ? scene.freed : is_tensor ? tensors : others).push_back(object);
+    object.bytes = snapshots_of(buffer, incident, launch.sequence);
+    (is_freed ? scene.freed : is_tensor ? tensors : others).push_back(std::move(object));
   }
   scene.tensors = Layer(std::move(tensors));
   scene.buffers = Layer(std::move(others));

@@ -3,10 +3,12 @@
 
 #include <functional>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
 #include "common/thread_layout.hpp"
+#include "tools/report/replay/snapshots.hpp"
 
 namespace cudaguard::replay {
 
@@ -25,8 +27,8 @@ struct Object {
   State state = kLive;
   /// False for a piece of something larger, such as one of several adjacent mappings.
   bool is_whole = true;
-  std::string_view bytes;  ///< Before the launch. Empty if unknown.
-  uint64_t id = 0;         ///< The caller's.
+  Snapshots bytes;  ///< Before the launch.
+  uint64_t id = 0;  ///< The caller's.
 
   uint64_t end() const { return address + size; }
   bool holds(uint64_t start, uint32_t count) const { return fits(start - address, count, size); }
@@ -41,6 +43,8 @@ class Layer {
   /// The last that starts at or below the address.
   const Object* at_or_below(uint64_t address) const;
   const Object* at(uint64_t address) const;
+  /// Their places must not be changed.
+  std::span<Object> objects() { return objects_; }
 
  private:
   std::vector<Object> objects_;

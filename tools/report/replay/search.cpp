@@ -4,6 +4,7 @@
 #include <atomic>
 #include <mutex>
 #include <thread>
+#include <utility>
 
 #include "tools/report/replay/checkers/checkers.hpp"
 #include "tools/report/replay/progress.hpp"
@@ -13,6 +14,8 @@ namespace {
 
 /// The time that is added for pinning down a violation that has been found.
 constexpr std::chrono::milliseconds kGrace{500};
+/// For the trials that tell which data a kernel needs.
+constexpr std::chrono::seconds kTimeForTrials{1};
 
 struct Hit {
   uint64_t block = ~uint64_t{0};
@@ -42,7 +45,10 @@ class Search {
 
  private:
   bool try_block(Engine& engine, uint64_t block) {
+    const bool was_blind = std::exchange(engine.gaps.unknown_data, false);
     const BlockResult result = engine.run_block(block);
+    if (engine.gaps.unknown_data) note_blind(block);
+    engine.gaps.unknown_data |= was_blind;
     if (!engine.gaps.out_of_time) progress.blocks_run = ++blocks_run_;
     if (result.violations.empty()) return false;
     const std::lock_guard lock(mutex_);
@@ -51,6 +57,13 @@ class Search {
       best = {block, result.met_goal ? result.violations.back() : result.violations.front()};
     if (result.met_goal) end_ = std::min<uint64_t>(end_, block);
     return result.met_goal;
+  }
+
+  void note_blind(uint64_t block) {
+    const std::lock_guard lock(mutex_);
+    auto& [lowest, highest] = findings_.blind_blocks;
+    lowest = std::min(lowest, block);
+    highest = std::max(highest, block);
   }
 
   void try_the_rest(unsigned threads) {
@@ -108,6 +121,11 @@ class Search {
 }  // namespace
 
 Findings search(const Scene& scene, const Goal& goal, Deadline deadline, unsigned threads) {
+  if (goal.kind == Goal::kDependence) {
+    const std::array<uint64_t, 2> ends = {0, scene.launch.grid.count() - 1};
+    return {.sources = try_sources(scene, ends, Doubt::kAllData, kCheckers,
+                                   std::chrono::steady_clock::now() + kTimeForTrials)};
+  }
   Findings found =
       Search(scene, goal, deadline)
           .run(threads != 0 ? threads : std::max(1U, std::thread::hardware_concurrency()));
@@ -116,6 +134,15 @@ Findings search(const Scene& scene, const Goal& goal, Deadline deadline, unsigne
       found.violation->may_be_in_slack())
     found.met_goal = true;
   return found;
+}
+
+std::vector<DataSource> find_lacking_data(const Scene& scene, const Findings& findings) {
+  if (findings.blind_blocks[0] > findings.blind_blocks[1]) return {};
+  std::vector<DataSource> sources =
+      try_sources(scene, findings.blind_blocks, Doubt::kLackingData, kCheckers,
+                  std::chrono::steady_clock::now() + kTimeForTrials);
+  std::erase_if(sources, [](const DataSource& one) { return !one.is_needed; });
+  return sources;
 }
 
 Footprint measure(const Scene& scene, const Violation& defect, Deadline deadline) {

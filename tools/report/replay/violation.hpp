@@ -72,9 +72,10 @@ struct Violation {
   }
 };
 
-/// Which violation explains what was seen on the device.
+/// Which violation explains what was seen on the device. kDependence seeks none, and asks instead
+/// which data the kernel's addresses depend on.
 struct Goal {
-  enum Kind { kFault, kMisalignment, kAssertion, kDamage, kAny, kFootprint };
+  enum Kind { kFault, kMisalignment, kAssertion, kDamage, kAny, kFootprint, kDependence };
 
   Kind kind = kAny;
   uint64_t damaged_byte = 0;

@@ -1,6 +1,18 @@
 #include "tools/report/replay/engine/engine.hpp"
 
 namespace cudaguard::replay {
+namespace {
+
+/// Idle lanes count too. That errs on the safe side, and lets the loop be vectorized.
+bool is_beyond_snapshots(const Access& access, const Object& object) {
+  if (object.bytes.empty()) return true;
+  const uint64_t end = object.address + object.bytes.end();
+  uint64_t signs = 0;
+  for (const uint64_t address : access.addresses) signs |= address - end;
+  return signs >> 63 == 0;
+}
+
+}  // namespace
 
 Engine::Engine(const Scene& scene, const Goal& goal, std::span<MakeChecker* const> checkers,
                Deadline deadline, Tracing tracing)
@@ -56,7 +68,10 @@ const Object* Engine::find_enclosing(const Access& access) const {
 
 void Engine::find_targets(Access& access) {
   access.enclosing = find_enclosing(access);
-  if (access.enclosing) return;
+  if (access.enclosing) {
+    access.is_beyond_snapshots = is_beyond_snapshots(access, *access.enclosing);
+    return;
+  }
   access.targets = &targets_;
   for_each_lane(access.step.lanes, [&](int lane) {
     const uint64_t address = access.addresses[lane];

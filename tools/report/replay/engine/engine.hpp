@@ -46,6 +46,8 @@ class Engine {
   Engine& operator=(const Engine&) = delete;
 
   BlockResult run_block(uint64_t number);
+  /// It hears each event after the other checkers.
+  void add_listener(std::unique_ptr<Checker> listener) { checkers_.push_back(std::move(listener)); }
   Footprint& footprint() { return violations_.footprint; }
 
   Gaps gaps;

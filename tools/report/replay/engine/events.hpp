@@ -52,6 +52,9 @@ struct Access {
   /// their pointers stem from.
   const Object* enclosing = nullptr;
   const PerLane<const Object*>* targets = nullptr;  ///< Only without `enclosing`.
+  /// No lane touches a byte that is known, so that a load gives nothing and a store changes
+  /// nothing.
+  bool is_beyond_snapshots = false;
 
   bool writes() const { return kind != kRead; }
   uint32_t alignment() const { return range_alignment != 0 ? range_alignment : size; }

@@ -16,23 +16,22 @@ std::optional<uint64_t> GlobalKnowledge::load(const Object& object, uint64_t add
   const auto covers_it = [&](const Object* spoilt) {
     return spoilt == &object || (!spoilt && !is_constant);
   };
-  if (offset + size > object.bytes.size() || std::any_of(spoilt_.begin(), spoilt_.end(), covers_it))
-    return std::nullopt;
+  const std::optional<uint64_t> original = object.bytes.read(offset, size);
+  if (!original || std::any_of(spoilt_.begin(), spoilt_.end(), covers_it)) return std::nullopt;
   const auto line = lines_.find(address / kLineSize);
+  if (line == lines_.end()) return original;
   uint64_t value = 0;
   for (uint32_t i = size; i-- > 0;) {
-    const int16_t written =
-        line == lines_.end() ? kOriginal : line->second[address % kLineSize + i];
+    const int16_t written = line->second[address % kLineSize + i];
     if (written == kUnknown) return std::nullopt;
-    value = value << 8 |
-            static_cast<uint8_t>(written == kOriginal ? object.bytes[offset + i] : written);
+    value = value << 8 | static_cast<uint8_t>(written == kOriginal ? *original >> 8 * i : written);
   }
   return value;
 }
 
 void GlobalKnowledge::store(const Object& object, uint64_t address, uint32_t size,
                             std::optional<uint64_t> value) {
-  if (object.bytes.empty()) return;
+  if (!object.bytes.has_any(address - object.address, size)) return;
   const auto [line, added] = lines_.try_emplace(address / kLineSize);
   if (added) line->second.fill(kOriginal);
   for (uint32_t i = 0; i < size; ++i) {

@@ -157,8 +157,7 @@ void Accesses::access(const Instruction& in, const Step& step, Mask blind, Rows&
 void Accesses::carry_out(const Instruction& in, Access access, Rows& rows) {
   if (access.space == Space::kGlobal) {
     // What a thread polls for comes from another block.
-    if ((access.enclosing && access.enclosing->bytes.empty()) || (in.polls && !access.writes()))
-      return;
+    if (access.is_beyond_snapshots || (in.polls && !access.writes())) return;
     for_each_lane(access.step.lanes, [&](int lane) {
       const Object* object = access.holder(lane);
       if (!object || object->bytes.empty()) return;

@@ -107,8 +107,7 @@ Mask PtxFrontEnd::carry_out(ptx::Warp& warp, const ptx::Instruction& in, Access 
     });
     return allowed;
   }
-  // Nothing is known of a buffer that has no snapshot, so nothing changes.
-  if (access.enclosing && access.enclosing->bytes.empty()) return 0;
+  if (access.is_beyond_snapshots) return 0;
   for_each_lane(allowed, [&](int lane) {
     const Object* object = access.holder(lane);
     if (!object || object->bytes.empty()) return;
