@@ -62,6 +62,27 @@ if(TARGET sim_cublas)
 else()
   list(APPEND listed products)
 endif()
+
+# These have machine code for each architecture that the replay reads, and PTX for the simulated device.
+set(machine_code "--generate-code=arch=compute_75,code=[compute_75,sm_75]"
+  "--generate-code=arch=compute_80,code=[sm_80,sm_86]" --generate-code=arch=compute_90,code=sm_90)
+if(CUDA_VERSION GREATER_EQUAL 12080)
+  list(APPEND machine_code "--generate-code=arch=compute_100,code=[sm_100,sm_120]")
+endif()
+test_program(machine_code machine_code ${usual} ${machine_code} -lcuda)
+test_program(machine_code_debug machine_code -G -cudart shared -arch=sm_90 -lcuda)
+test_program(machine_code_linked machine_code ${usual} -rdc=true -arch=sm_80 -lcuda)
+test_program(machine_code.cubin machine_code -cubin -arch=sm_90)
+test_program(overruns_machine overruns ${usual} ${machine_code})
+list(REMOVE_ITEM listed overruns)
+set(random_kernels ${CMAKE_CURRENT_BINARY_DIR}/programs/random_kernels)
+add_custom_command(OUTPUT ${random_kernels}.cu DEPENDS programs/random/generate.py
+  COMMAND python3 ${CMAKE_CURRENT_SOURCE_DIR}/programs/random/generate.py ${random_kernels}.cu 1 12)
+add_cuda_program(${random_kernels} ${random_kernels}.cu -cudart shared -fmad=false -w ${machine_code}
+  -Xcompiler -ffp-contract=off -I${CMAKE_CURRENT_SOURCE_DIR}/programs/random)
+add_custom_target(program_random_kernels DEPENDS ${random_kernels})
+add_dependencies(test_programs program_random_kernels)
+
 # Every other source needs no flags of its own.
 file(GLOB program_sources CONFIGURE_DEPENDS programs/*.cu)
 foreach(file ${program_sources})

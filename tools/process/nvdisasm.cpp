@@ -131,7 +131,9 @@ std::vector<std::string> find_nvdisasm(std::span<const std::string> loaded_files
   for (const std::string& file : loaded_files) search.around(file);
   search.distrusts_others = false;
   std::error_code ignored;
-  search.around(fs::read_symlink("/proc/self/exe", ignored));
+  const fs::path self = fs::read_symlink("/proc/self/exe", ignored);
+  search.in_prefix(self.parent_path().parent_path());
+  search.around(self);
   for (const fs::path& folder : folders) search.in_prefix((folder / "..").lexically_normal());
   search.in_prefix(fs::path(setting("HOME")) / ".local");
   search.match("/usr/local/cuda*/bin/nvdisasm");

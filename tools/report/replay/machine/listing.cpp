@@ -114,7 +114,13 @@ Operand::Kind read_body(std::string_view text, Operand& operand) {
     return Operand::kConstant;
   }
   // A descriptor holds the policy for the caches.
-  if (text.find("][") != kNone && skip(text, "desc[")) take_until(text, ']');
+  if (text.find("][") != kNone && skip(text, "desc[")) {
+    // It takes a pair of registers. ptxas 13.0 names an odd one in a cp.async with a cache policy,
+    // and then the instruction's other uniform register is wrong too.
+    const std::optional<Register> descriptor = register_named(take_until(text, ']'));
+    if (!descriptor || (descriptor->number != Register::kZero && descriptor->number % 2 != 0))
+      return Operand::kOther;
+  }
   if (text.starts_with('['))
     return read_brackets(text, operand) && text.empty() ? Operand::kAddress : Operand::kOther;
   const std::string_view name = text.substr(0, text.find_first_of(".|"));
