@@ -27,6 +27,7 @@ def parse_flags() -> argparse.Namespace:
     parser.add_argument("--keep", type=Path, metavar="FOLDER", help="leave the programs here")
     parser.add_argument("--json", action="store_true", help="print the totals as JSON")
     parser.add_argument("--verbose", action="store_true", help="describe every inexact answer")
+    parser.add_argument("--machine-code", type=int, metavar="90", help="replay this, not PTX")
     Product.add_flags(parser)
     flags = parser.parse_args()
     if flags.count < 1 or flags.first < 0:
@@ -45,7 +46,7 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as scratch:
         folder = (flags.keep or Path(scratch)).resolve()
         folder.mkdir(parents=True, exist_ok=True)
-        for trial in run_trials(Product(flags.build, flags.gpu), cases, folder):
+        for trial in run_trials(Product(flags.build, flags.gpu, flags.machine_code), cases, folder):
             trials.append(trial)
             if misleads(trial) or (flags.verbose and not trial.is_exact):
                 print(tables.describe(trial), file=sys.stderr)

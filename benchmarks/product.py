@@ -45,6 +45,8 @@ def nvcc(*arguments: object) -> None:
 class Product:
     build: Path
     on_gpu: bool
+    # The architecture whose machine code is replayed in place of PTX, such as 90.
+    machine_code: int | None = None
 
     @staticmethod
     def add_flags(parser: argparse.ArgumentParser) -> None:
@@ -60,7 +62,15 @@ class Product:
         log.unlink(missing_ok=True)
         device = () if self.on_gpu else ("--sim",)
         launcher = (self.build / "bin/cudaguard", "run", *device, "--wait-ms", 1000 * TIME_LIMIT_S)
-        return run(*launcher, *flags, "--log", log, "--", *program, allowed=(0, 1)).stdout
+        switches = [
+            f"CUDAGUARD_SIM=capability={self.machine_code}",
+            "CUDAGUARD_OPTIONS=replay=machine",
+        ]
+        command = ("env", *(switches if self.machine_code else ()), *launcher, *flags, "--log", log)
+        return run(*command, "--", *program, allowed=(0, 1)).stdout
+
+    def compile(self, *arguments: object) -> None:
+        nvcc(*([f"-arch=sm_{self.machine_code}"] if self.machine_code else []), *arguments)
 
     def report(self, log: Path, *flags: object) -> Json:
         tool = self.build / "bin/cudaguard-report"

@@ -7,13 +7,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from product import Json, Product, nvcc
+from product import Json, Product
 
 from planted import source
 from planted.cases import Case
 from planted.verdicts import Verdict, is_exact, judge
 
-# The simulated device needs PTX itself, so replay=off stands for a program that has none.
+# replay=off stands for a kernel whose code cannot be read, such as one of NVIDIA's libraries.
 CONFIGURATIONS = {
     "audit=on": ("--audit", "on"),
     "default": (),
@@ -82,7 +82,7 @@ def run_trials(product: Product, cases: Sequence[Case], folder: Path) -> Iterato
         batch = cases[first : first + CASES_IN_A_PROGRAM]
         program = folder / f"cases_from_{batch[0].number}"
         program.with_suffix(".cu").write_text(source.program(batch))
-        nvcc("-I", source.HARNESS.parent, program.with_suffix(".cu"), "-o", program)
+        product.compile("-I", source.HARNESS.parent, program.with_suffix(".cu"), "-o", program)
         for case in batch:
             for configuration in CONFIGURATIONS:
                 yield _trial(product, program, case, configuration)

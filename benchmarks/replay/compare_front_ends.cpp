@@ -1,6 +1,10 @@
 // Replays each audited launch of a log from its PTX and from its machine code, and compares what
-// the two do to global memory. The exit status is 1 if they contradict each other. Usage:
-// compare_front_ends LOG
+// the two do to global memory. The exit status is 1 if they contradict each other.
+//
+//     compare_front_ends LOG [ARCHITECTURE]
+//
+// An architecture other than the log's takes that machine code for the same launches. CUB's kernels
+// are then left out, since it chooses the size of their blocks by the device.
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -86,10 +90,12 @@ struct Totals {
 };
 
 bool are_close_floats(uint32_t a, uint32_t b) {
-  const double x = std::bit_cast<float>(a);
-  const double y = std::bit_cast<float>(b);
-  return std::isnormal(static_cast<float>(x)) &&
-         std::abs(x - y) <= kTolerance * std::max({std::abs(x), std::abs(y), 0.01});
+  const auto x = std::bit_cast<float>(a);
+  const auto y = std::bit_cast<float>(b);
+  // Small integers are subnormal as floats.
+  const auto is_float = [](float value) { return value == 0 || std::isnormal(value); };
+  return is_float(x) && is_float(y) &&
+         std::abs(x - y) <= kTolerance * std::max({std::abs(x), std::abs(y), 0.01F});
 }
 
 /// Returns the first contradiction, or nothing.
@@ -121,7 +127,11 @@ void compare(const Scene& ptx, const Scene& machine, const std::string& kernel, 
   Gaps gaps;
   for (const uint64_t block : std::set<uint64_t>{0, ptx.launch.grid.count() - 1}) {
     const Trace wanted = trace_of(ptx, block);
-    const Trace found = trace_of(machine, block);
+    Trace found = trace_of(machine, block);
+    // An atomic that hardware lacks becomes a load and a loop.
+    std::erase_if(found.read, [&](const auto& byte) {
+      return !wanted.read.contains(byte.first) && found.written.contains(byte.first);
+    });
     is_ptx_whole = is_ptx_whole && wanted.gaps.are_none();
     gaps.add(found.gaps);
     std::string problem = compare_bytes(wanted.read, found.read, wanted.gaps.are_none(), totals);
@@ -139,24 +149,35 @@ void compare(const Scene& ptx, const Scene& machine, const std::string& kernel, 
     fmt::print(stderr, "{}: followed in part. {}\n", kernel, gaps.obstacle);
 }
 
-bool compare_all(report::ProcessLog process) {
+bool compare_all(report::ProcessLog process, std::optional<unsigned> architecture) {
   report::Symbolizer symbolizer;
   Replayer replayer(symbolizer, std::chrono::hours(1));
   const uint32_t flags = process.header.flags & ~(log::kOnlyPtx | log::kOnlyMachineCode);
-  process.header.flags = flags | log::kOnlyMachineCode;
+  unsigned& capability = process.devices.at(0).capability;
+  const unsigned recorded = capability;
+  const auto choose = [&](log::HeaderFlag code) {
+    process.header.flags = flags | code;
+    capability = code == log::kOnlyPtx ? recorded : architecture.value_or(recorded);
+  };
+  const auto name_of = [&](const report::Incident& audit) {
+    return report::demangle(process.symbols.at(audit.subjects.at(0).record.symbol).name);
+  };
+  choose(log::kOnlyMachineCode);
+  std::erase_if(process.audits, [&](const report::Incident& audit) {
+    return capability != recorded && name_of(audit).find("cub::") != std::string::npos;
+  });
   for (const report::Incident& audit : process.audits)
     replayer.expect(process, audit.subjects.at(0).record);
   Totals totals;
   for (const report::Incident& audit : process.audits) {
     const log::Operation& launch = audit.subjects.at(0);
     const auto replay_from = [&](log::HeaderFlag code) {
-      process.header.flags = flags | code;
+      choose(code);
       return replayer.run(process, audit, launch, {.block = 0});
     };
     const Replay ptx = replay_from(log::kOnlyPtx);
     const Replay machine = replay_from(log::kOnlyMachineCode);
-    const std::string name =
-        report::abridged(report::demangle(process.symbols.at(launch.record.symbol).name), 200);
+    const std::string name = report::abridged(name_of(audit), 200);
     if (ptx.scene && machine.scene) {
       compare(*ptx.scene, *machine.scene, name, totals);
     } else {
@@ -171,8 +192,10 @@ bool compare_all(report::ProcessLog process) {
 }  // namespace cudaguard::replay
 
 int main(int argc, char** argv) try {
-  if (argc != 2) throw std::runtime_error("usage: compare_front_ends LOG");
-  return cudaguard::replay::compare_all(cudaguard::report::read_log(argv[1])) ? 0 : 1;
+  if (argc != 2 && argc != 3)
+    throw std::runtime_error("usage: compare_front_ends LOG [ARCHITECTURE]");
+  const auto architecture = argc == 3 ? std::optional<unsigned>(std::stoul(argv[2])) : std::nullopt;
+  return cudaguard::replay::compare_all(cudaguard::report::read_log(argv[1]), architecture) ? 0 : 1;
 } catch (const std::exception& error) {
   std::fprintf(stderr, "compare_front_ends: %s\n", error.what());
   return 2;

@@ -80,7 +80,9 @@ SHOWING = re.findall(r"^SHOWING\((\w+)", (TESTS / "programs/machine_code.cu").re
 @pytest.mark.parametrize("architecture", GENERATIONS)
 @pytest.mark.parametrize("name", SHOWING)
 def test_threads_that_work_together(name, architecture):
-    check_shown(from_machine_code("machine_code", name, architecture=architecture, sim=failing(name)))
+    check_shown(
+        from_machine_code("machine_code", name, architecture=architecture, sim=failing(name))
+    )
 
 
 @simulated_only
@@ -127,7 +129,9 @@ def test_reads_the_text_of_an_assertion_that_the_driver_did_not_print(architectu
 
 @pytest.mark.parametrize("architecture", GENERATIONS)
 def test_what_a_compiler_makes_of_correct_code_is_no_finding(architecture):
-    result = from_machine_code("machine_code", "clean", architecture=architecture, options="audit=on")
+    result = from_machine_code(
+        "machine_code", "clean", architecture=architecture, options="audit=on"
+    )
     assert result.report["findings"] == []
     assert "2 of 2 launches covered" in result.stderr
 

@@ -99,7 +99,9 @@ def main(output, seed, count):
     text = '#include "operations.cuh"\n\n'
     for number in range(count):
         function = Function(chance)
-        text += f"struct Case{number} {{\n  static BOTH u64 of(const u64* in) {{\n    u64 hash = 0;\n"
+        text += (
+            f"struct Case{number} {{\n  static BOTH u64 of(const u64* in) {{\n    u64 hash = 0;\n"
+        )
         text += "".join(function.statement(i) for i in range(8)) + "    return hash;\n  }\n};\n"
     launches = "".join(f"  launch<Case{number}>({seed + number});\n" for number in range(count))
     output.write_text(f"{text}\nint main() {{\n{launches}}}\n")

@@ -87,6 +87,8 @@ struct Operation {
   uint8_t result_count = 0;
   uint8_t carrier = 0;
   bool reads_floats = false;
+  /// Its result is a number, even if the unused half of a source is what is left of a pointer.
+  bool drops_tags = false;
   int rounding = FE_TONEAREST;
   uint32_t mode = 0;  ///< For `compute`.
   std::array<Source, kMostSources> sources;

@@ -212,7 +212,8 @@ void Rows::run(const Operation& operation, Mask lanes) {
   if (rounds) std::fesetround(FE_TONEAREST);
 
   Tags tags;
-  has_tags = has_tags && !is_predicate(operation.results[operation.carrier]);
+  has_tags =
+      has_tags && !operation.drops_tags && !is_predicate(operation.results[operation.carrier]);
   if (has_tags) tags = tags_of_result(operation);
   if (follows_origins()) {
     PerLane<Lineage> found;

@@ -153,7 +153,8 @@ void permute(Decoder& d) {
              word |= ((picks & 8) != 0 ? (byte >> 7) * 0xff : byte) << 8 * i;
            }
            return word;
-         });
+         })
+      .drops_tags = true;
 }
 
 constexpr uint32_t low_bits(uint32_t count) { return count >= 32 ? ~0U : (1U << count) - 1; }

@@ -1,4 +1,6 @@
 // Branches, calls and barriers.
+#include <utility>
+
 #include "tools/report/replay/machine/decoder.hpp"
 
 namespace cudaguard::replay::machine {
@@ -19,8 +21,12 @@ void branch(Decoder& d) {
   const int test = d.take_one_of({"DIV", "CONV"});
   if (test >= 0) {
     in.action = Action::kBranchIfDiverged;
-    in.values = {d.word()};
+    in.values = {d.operands_left() > 1 ? d.word() : kAlways};
     in.mode = test;
+    // A guard does not choose the lanes that branch here, but those that count as present. The code
+    // for a divergent warp is right for any warp, so all take that.
+    if (std::exchange(in.is_guarded, false))
+      in.action = test == 0 ? Action::kBranch : Action::kNone;
   }
   in.offset = d.code_address();
 }

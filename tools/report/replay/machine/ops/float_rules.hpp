@@ -60,7 +60,8 @@ bool is_extreme(T a, T b, bool minimum) {
 
 /// Tells the report that an element which these operations read is a float.
 inline void mark_as_floats(Decoder& d) {
-  for (Operation& operation : d.instruction.operations) operation.reads_floats = true;
+  for (Operation& operation : d.instruction.operations)
+    operation.reads_floats = operation.drops_tags = true;
 }
 
 /// The decoder of an opcode that reads floats.

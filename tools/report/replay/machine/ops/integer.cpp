@@ -136,24 +136,40 @@ void extreme(Decoder& d) {
   Decoder::require(extra.row == kZeroRow && extra.flip == kFalse);
 }
 
+void add_wide(Decoder& d, bool has_three) {
+  uint32_t ones = 0;
+  const Pair<RowId> result = d.wide_result();
+  if (has_three) skip_unused_predicates(d);
+  const RowId carry = d.optional_predicate_result();
+  Pair<Source> a = d.wide_addend(ones);
+  Pair<Source> b = d.wide_addend(ones);
+  if (has_three) {
+    const Pair<RowId> inner{d.scratch(), d.scratch()};
+    d.wide_sum(inner, a, b);
+    a = {{inner.low}, {.row = inner.high, .part = Source::kAdded}};
+    b = d.wide_addend(ones);
+  }
+  const bool takes_carry = !has_three && d.take("X");
+  if (carry == kDiscarded && !takes_carry) return d.wide_sum(result, a, b, ones);
+  Operation& sum = d.emit(
+      {result.low, result.high, carry},
+      {a.low, a.high, b.low, b.high, takes_carry ? d.predicate() : Source()},
+      [](uint32_t one, uint32_t x0, uint32_t x1, uint32_t y0, uint32_t y1, uint32_t p) {
+        const auto [sum0, carry0] = halves(uint64_t{x0} + y0 + (one + (p & 1)));
+        const auto [sum1, carry1] = halves(uint64_t{x1} + y1 + carry0);
+        return std::array{sum0, sum1, truth(carry1 != 0)};
+      },
+      ones);
+  sum.rule = Operation::kSum;
+  sum.carrier = 1;
+}
+
 /// IADD3, and IADD and VIADD, which have two addends.
 void add(Decoder& d) {
   if (skip_if_packed(d)) return;
   const bool has_three = d.opcode().ends_with('3');
+  if (d.take("64")) return add_wide(d, has_three);
   uint32_t ones = 0;
-  if (d.take("64")) {
-    const Pair<RowId> result = d.wide_result();
-    skip_unused_predicates(d);
-    Pair<Source> a = d.wide_addend(ones);
-    Pair<Source> b = d.wide_addend(ones);
-    if (has_three) {
-      const Pair<RowId> inner{d.scratch(), d.scratch()};
-      d.wide_sum(inner, a, b);
-      a = {{inner.low}, {.row = inner.high, .part = Source::kAdded}};
-      b = d.wide_addend(ones);
-    }
-    return d.wide_sum(result, a, b, ones);
-  }
   d.ignore({"32"});
   const RowId result = d.result();
   const RowId first_carry = d.optional_predicate_result();

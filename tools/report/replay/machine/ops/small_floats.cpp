@@ -4,15 +4,27 @@
 namespace cudaguard::replay::machine {
 namespace {
 
-/// Empty for an operand in single precision, which the replay does not mix with small ones.
+/// The compiler's own constants fit a half. How hardware rounds other floats here is not known, so
+/// the result is then empty.
+std::optional<Source> narrowed_constant(Decoder& d) {
+  const bool is_compilers = d.peek().kind == Operand::kConstant && d.peek().bank == 2;
+  const Source single = d.real();
+  if (!is_compilers) return std::nullopt;
+  const RowId both = d.scratch();
+  d.emit({both}, {single}, [](uint32_t, uint32_t a) {
+    return ptx::narrow(as_float(0, a), small_type(0)) * 0x10001U;
+  });
+  return Source{both};
+}
+
 std::optional<Source> packed_operand(Decoder& d, uint32_t mode) {
   const bool is_single = d.take_suffix("F32");
   const bool repeats_low = d.take_suffix("H0_H0");
   const bool repeats_high = d.take_suffix("H1_H1");
   d.take_suffix("H1_H0");
+  if (is_single) return narrowed_constant(d);
   const Source source =
       d.real((mode & kIsBrainFloat) != 0 ? FloatFormat::kBrain : FloatFormat::kHalf);
-  if (is_single) return std::nullopt;
   if ((!repeats_low && !repeats_high) || source.row == kZeroRow) return source;
   const RowId repeated = d.scratch();
   d.emit(
