@@ -13,9 +13,9 @@ add_subdirectory(../.. cudaguard EXCLUDE_FROM_ALL)
 include_directories(${cudaguard_SOURCE_DIR})
 
 add_executable(make_seeds make_seeds.cpp)
-target_link_libraries(make_seeds PRIVATE cudaguard_report_core)
+target_link_libraries(make_seeds PRIVATE cudaguard_process cudaguard_report_core)
 
-foreach(subject log image ptx)
+foreach(subject log image ptx listing)
   add_executable(${subject}_fuzzer ${subject}_fuzzer.cpp)
   target_link_libraries(${subject}_fuzzer PRIVATE cudaguard_report_core)
   target_link_options(${subject}_fuzzer PRIVATE -fsanitize=fuzzer)

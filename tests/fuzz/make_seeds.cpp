@@ -1,11 +1,12 @@
-// Makes the fuzzers' first inputs, in the folders log, image and ptx of the current one, from logs
-// and from files of fatbins. Usage: make_seeds FILE...
+// Makes the fuzzers' first inputs, in the folders log, image, ptx and listing of the current one,
+// from logs and from files of fatbins. Usage: make_seeds FILE...
 #include <fstream>
 #include <sstream>
 
 #include "common/code_image.hpp"
 #include "tests/fuzz/dense_log.hpp"
 #include "tests/fuzz/subjects.hpp"
+#include "tools/process/nvdisasm.hpp"
 
 namespace cudaguard::fuzz {
 namespace {
@@ -33,11 +34,28 @@ void add_ptx(const std::string& text) {
   }
 }
 
+/// The start of each kernel, since a fuzzer gets further with small inputs.
+void add_listings(const std::string& bytes) {
+  constexpr size_t kMostBytes = 96 * replay::machine::kInstructionSize;
+  const ptx::Cubin cubin(bytes);
+  for (const ptx::Cubin::Section& section : cubin.sections()) {
+    // nvdisasm takes a while to start.
+    static int count = 0;
+    if (!section.name.starts_with(".text.") || count++ % 8 != 0) continue;
+    keep("listing", launcher::disassemble(launcher::find_nvdisasm(),
+                                          cubin.contents(&section).substr(0, kMostBytes),
+                                          cubin.architecture()));
+  }
+}
+
 void add_fatbins(std::string_view bytes) {
   for (size_t start = 0; (start = bytes.find(kFatbinMagic)) != std::string_view::npos;) {
     const std::string_view image = image_at(bytes.data() + start);
     keep("image", image);
-    if (const auto cubin = ptx::extract_cubin(image, kAnyArchitecture)) keep("image", *cubin);
+    if (const auto cubin = ptx::extract_cubin(image, kAnyArchitecture)) {
+      keep("image", *cubin);
+      add_listings(*cubin);
+    }
     if (const auto text = ptx::extract_ptx(image, kAnyArchitecture)) add_ptx(*text);
     bytes.remove_prefix(start + image.size());
   }

@@ -12,6 +12,10 @@
 #include "tools/report/read/limits.hpp"
 #include "tools/report/render/json.hpp"
 #include "tools/report/render/text.hpp"
+#include "tools/report/replay/checkers/checkers.hpp"
+#include "tools/report/replay/engine/engine.hpp"
+#include "tools/report/replay/machine/decoder.hpp"
+#include "tools/report/replay/machine/machine_code.hpp"
 #include "tools/report/suppress/suppress.hpp"
 
 namespace cudaguard::fuzz {
@@ -50,11 +54,49 @@ inline bool read_image(std::string_view bytes) {
     ptx::extract_ptx(bytes, kAnyArchitecture);
     if (const auto cubin = ptx::extract_cubin(bytes, kAnyArchitecture)) {
       const ptx::Module outline(ptx::outline_of_cubin(*cubin));
+      const ptx::Cubin file(*cubin);
+      for (const ptx::Signature& kernel : outline.functions())
+        replay::machine::read_kernel(file, kernel.name);
     }
     return true;
   } catch (const ptx::Error&) {
     return false;
   }
+}
+
+/// The first warps of a block run too, for a moment.
+inline bool replay_listing(std::string_view listing) {
+  namespace machine = replay::machine;
+  size_t count = 0;
+  for (size_t at = 0; (at = listing.find(';', at + 1)) != std::string_view::npos;) ++count;
+  machine::KernelImage image{.architecture = 90,
+                             .text = std::string(count * machine::kInstructionSize, '\0'),
+                             .parameter_base = 0x210,
+                             .shared_start = 0x400,
+                             .frame_size = 64};
+  image.layout.static_shared_size = 1024;
+  std::unique_ptr<replay::Code> code;
+  try {
+    code = machine::make_code(
+        machine::decode(std::move(image), machine::instructions_in(listing, count)), {});
+  } catch (const ptx::Error&) {
+    return false;
+  }
+  constexpr uint64_t kBuffer = 0x7f00'0000'0000;
+  const std::array<uint64_t, 4> arguments = {kBuffer, kBuffer + 64, 40, 0};
+  const std::string contents(256, '\1');
+  replay::Object buffer{.address = kBuffer, .size = contents.size()};
+  buffer.bytes.add(0, contents);
+  const replay::Scene scene{
+      .code = code.get(),
+      .layout = code->layout(),
+      .launch = {.block = {40},
+                 .arguments = std::string(log::bytes_of(arguments.data(), arguments.size()))},
+      .buffers = replay::Layer({buffer})};
+  replay::Engine(scene, {replay::Goal::kAssertion}, replay::kCheckers, {},
+                 count % 2 == 0 ? replay::Tracing::kOrigins : replay::Tracing::kOff)
+      .run_block(0);
+  return true;
 }
 
 inline bool decode_ptx(std::string_view text) {

@@ -155,6 +155,35 @@ def test_gives_the_answers_of_the_ptx(name):
     assert list(map(gist, machine.report["findings"])) == list(map(gist, ptx.report["findings"]))
 
 
+def skip_unless_hopper():
+    if ON_GPU and architecture_of_gpu() != 90:
+        pytest.skip("the program has machine code for sm_90 only")
+
+
+# Machine code does not compute what ldmatrix loads.
+@pytest.mark.parametrize(
+    "name", sorted(set(scenarios_of("bad_tiles_sm90")) - {"far_by_an_index_in_a_matrix"})
+)
+def test_finds_the_defects_of_modern_kernels(name):
+    skip_unless_hopper()
+    machine = from_machine_code("bad_tiles_sm90", name, options="audit=on").finding
+    Path("log.bin").unlink()
+    ptx = guarded("bad_tiles_sm90", name, options="audit=on").finding
+    assert gist(machine)[:2] == gist(ptx)[:2]
+    # Only machine code tells which thread moves which part of a wmma tile.
+    for key in ("type", "space", "line"):
+        assert machine["access"][key] == ptx["access"][key]
+
+
+@pytest.mark.parametrize("name", scenarios_of("tiles_sm90"))
+def test_finds_nothing_in_correct_modern_kernels(name):
+    skip_unless_hopper()
+    report = from_machine_code("tiles_sm90", name, options="audit=on").report
+    audit = report["processes"][0]["audit"]
+    assert report["findings"] == []
+    assert audit["covered"] + audit["in_part"] == report["processes"][0]["launches"] > 0
+
+
 @simulated_only
 def test_takes_ptx_where_there_is_some_and_else_machine_code():
     with_ptx = guarded("machine_code", "value_of_32_bits", sim="capability=90")

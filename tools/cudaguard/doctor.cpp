@@ -11,6 +11,7 @@
 
 #include "tools/cudaguard/doctor_checks.hpp"
 #include "tools/cudaguard/environment.hpp"
+#include "tools/process/nvdisasm.hpp"
 
 namespace cudaguard::launcher {
 namespace {
@@ -40,6 +41,31 @@ void row(std::string_view label, std::string_view text) {
 void verdict(std::string_view word, std::string_view text) {
   fmt::print("  {:<7} {}\n", word, text);
   std::fflush(stdout);
+}
+
+/// It has no say in the verdict on the device, since all else works without nvdisasm.
+void try_nvdisasm(std::string_view device) {
+  constexpr std::string_view kLabel = "compute capability ";
+  // NOP is the same instruction on every architecture that the replay reads.
+  constexpr std::array<uint64_t, 2> kNop = {0x7918, 0x000fc00000000000};
+  const std::string rest(device.substr(std::min(device.find(kLabel), device.size())));
+  const size_t dot = rest.find('.');
+  if (dot == std::string::npos) return;
+  const unsigned architecture =
+      10 * std::stoul(rest.substr(kLabel.size())) + std::stoul(rest.substr(dot + 1));
+  const std::string title = fmt::format(
+      "nvdisasm lists sm_{}, so that kernels without PTX can be replayed", architecture);
+  const std::vector<std::string> programs = find_nvdisasm();
+  try {
+    const std::string listing = disassemble(
+        programs, {reinterpret_cast<const char*>(kNop.data()), sizeof kNop}, architecture);
+    if (listing.find("NOP") == std::string::npos)
+      throw NvdisasmError(programs[0] + " prints something else than a listing", false);
+    verdict("ok", title);
+  } catch (const NvdisasmError& error) {
+    verdict(programs.empty() ? "missing" : "FAILS", title);
+    verdict("", error.what());
+  }
 }
 
 class Doctor {
@@ -203,6 +229,7 @@ int run_doctor(bool simulated) {
     return 1;
   }
   const bool healthy = doctor.try_mechanisms(device.output.find("(1 of 1)") == std::string::npos);
+  try_nvdisasm(device.output);
   fmt::print("\nFor a bug report (numbers are CUDA's results, and 0 is success):\n");
   doctor.ask_questions(simulated);
   const std::string& adopted = doctor.adopted_options();

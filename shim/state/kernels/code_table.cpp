@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "common/code_image.hpp"
+#include "common/nvidia_libraries.hpp"
 #include "shim/base/host_ranges.hpp"
 
 namespace cudaguard {
@@ -29,6 +30,8 @@ void CodeTable::loaded_from_file(const void* handle, const char* path) {
 
 void CodeTable::add(const void* handle, log::Frame place, std::string_view image) {
   unloaded(handle);
+  // No replay reads their machine code, so it must not use up the room for the program's own.
+  if (image.starts_with(ELFMAG) && recorder_.stacks().passes_through(is_nvidia_library)) image = {};
   const std::lock_guard lock(mutex_);
   const bool keeps_image =
       !image.empty() && image.size() <= kLargestImage && bytes_ + image.size() <= kMostBytes;

@@ -72,6 +72,19 @@ void StackTable::drop_old_ids() {
   dictionary_.drop_old_ids(joined_);
 }
 
+bool StackTable::passes_through(bool (*condition)(std::string_view path)) {
+  return unwinding_and_forks.between_events([&] {
+    follow_modules();
+    std::array<void*, kDeepestStack> storage;
+    const int depth = std::max(0, unwinder_.load()(storage.data(), kDeepestStack));
+    const std::lock_guard lock(mutex_);
+    return std::any_of(storage.begin(), storage.begin() + depth, [&](void* address) {
+      const Module* module = module_at(reinterpret_cast<uint64_t>(address));
+      return module && condition(module->path);
+    });
+  });
+}
+
 log::Frame StackTable::place_in_file(uint64_t address) {
   return unwinding_and_forks.between_events([&] {
     if (!is_in_read_only_segment(address)) return log::Frame{};

@@ -45,6 +45,8 @@ class StackTable {
 
   /// Where an address lies, if that is in a loaded file's read-only part. Else it has no module.
   log::Frame place_in_file(uint64_t address);
+  /// Whether the caller's stack passes through a file whose path meets the condition.
+  bool passes_through(bool (*condition)(std::string_view path));
 
  private:
   struct Module : LoadedModule {

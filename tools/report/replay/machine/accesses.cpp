@@ -79,7 +79,7 @@ Accesses::Pointed Accesses::pointed_by(const Address& address, const Rows& rows)
   const Row& low = rows[address.low];
   const Row& high = rows[address.high];
   Pointed pointed;
-  pointed.tags = high.tags_or_none();
+  pointed.tags = high.tags;
   pointed.unknown = low.unknown | high.unknown;
   const bool is_on_chip = address.space.value_or(Space::kGlobal) != Space::kGlobal;
   const uint64_t kept = is_on_chip ? ~0U : ~uint64_t{0};
@@ -185,6 +185,11 @@ void Accesses::carry_out(const Instruction& in, Access access, Rows& rows) {
 void Accesses::load_global(const Instruction& in, const Object& object, uint64_t address, int lane,
                            Rows& rows) {
   const uint32_t width = std::min(in.size, kWordSize);
+  if (in.size == kWordSize && !rows.follows_origins()) {
+    if (const auto value = memory_.global.load(object, address, width, in.is_invariant))
+      rows.set_number(in.loaded[0], lane, *value);
+    return;
+  }
   const Origin::Form form = in.size > kWordSize ? Origin::kWordOfMany : Origin::kWord;
   Word before;
   for (size_t i = 0; i < in.loaded.size(); ++i, address += width) {

@@ -72,8 +72,8 @@ std::vector<Row> ConstantBanks::rows() const {
   std::vector<Row> rows;
   for (const auto [bank, value] : program_.constants) {
     const Word word = bank == Constant::kImmediate ? Word{value} : at(bank, value);
-    Row& row = rows.emplace_back(
-        Row{.unknown = word.value ? 0 : kAllLanes, .is_tagged = word.tag != kUntagged});
+    Row& row = rows.emplace_back(Row{.unknown = word.value ? 0 : kAllLanes,
+                                     .tagged = word.tag != kUntagged ? kAllLanes : 0});
     row.words.fill(word.value.value_or(0));
     row.tags.fill(word.tag);
   }

@@ -382,7 +382,9 @@ void Decoder::wide_sum(Pair<RowId> result, Pair<Source> a, Pair<Source> b, uint3
   Operation& sum = emit(
       {result.low, result.high}, {a.low, a.high, b.low, b.high},
       [](uint32_t carry, uint32_t a0, uint32_t a1, uint32_t b0, uint32_t b1) {
-        return halves(joined(a0, a1) + joined(b0, b1) + carry);
+        add_to(a0, b0, a1);
+        add_to(a0, carry, a1);
+        return std::array{a0, a1 + b1};
       },
       carry_in);
   sum.rule = Operation::kSum;

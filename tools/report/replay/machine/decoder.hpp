@@ -124,20 +124,23 @@ class Decoder {
   template <class Function, size_t Results, size_t Sources>
   static void each_lane(const Operation& operation, const Operation::Inputs& inputs,
                         Operation::Outputs& outputs, Mask /*lanes*/) {
-    // These copies tell the compiler that nothing overlaps, so that it vectorizes the loop.
-    [&]<size_t... I>(std::index_sequence<I...>) {
-      const std::array sources = {operation.sources[I]...};
-      const std::array rows = {inputs[I]->data()...};
-      const uint32_t mode = operation.mode;
-      std::array<Words, Results> computed;
-      for (int lane = 0; lane < kWarpSize; ++lane) {
-        const std::array<uint32_t, Results> result{
-            Function()(mode, sources[I].of(rows[I][lane])...)};
-        for (size_t i = 0; i < Results; ++i) computed[i][lane] = result[i];
-      }
-      std::copy(computed.begin(), computed.end(), outputs.begin());
+    in_each_lane<Function, Results>(operation, inputs, outputs,
+                                    std::make_index_sequence<Sources>());
+  }
+
+  /// Compilers vectorize the loop, since they know that nothing overlaps its outputs.
+  template <class Function, size_t Results, size_t... I>
+  static void in_each_lane(const Operation& operation, const Operation::Inputs& inputs,
+                           Operation::Outputs& __restrict outputs,
+                           std::index_sequence<I...> /*sources*/) {
+    const std::array sources = {operation.sources[I]...};
+    const std::array rows = {inputs[I]->data()...};
+    const uint32_t mode = operation.mode;
+
+    for (int lane = 0; lane < kWarpSize; ++lane) {
+      const std::array<uint32_t, Results> result{Function()(mode, sources[I].of(rows[I][lane])...)};
+      for (size_t i = 0; i < Results; ++i) outputs[i][lane] = result[i];
     }
-    (std::make_index_sequence<Sources>());
   }
 
   Source source_of(const Operand& operand, uint32_t further = 0);
@@ -172,6 +175,11 @@ std::span<const Opcode> control_opcodes();
 constexpr uint64_t joined(uint32_t low, uint32_t high) { return uint64_t{high} << 32 | low; }
 constexpr std::array<uint32_t, 2> halves(uint64_t value) {
   return {static_cast<uint32_t>(value), static_cast<uint32_t>(value >> 32)};
+}
+/// Adds to `sum`, and counts the carry. Unlike a sum of 64 bits, this fills a vector's lanes.
+constexpr void add_to(uint32_t& sum, uint32_t addend, uint32_t& carries) {
+  sum += addend;
+  carries += sum < addend ? 1 : 0;
 }
 constexpr uint32_t truth(bool holds) { return holds ? kTrue : kFalse; }
 

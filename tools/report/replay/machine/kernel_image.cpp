@@ -148,7 +148,9 @@ class Loader {
       const uint32_t kind = GELF_R_TYPE(relocation.r_info);
       const bool is_address = kind == kWholeAddress || kind == kGenericAddress;
       // A relocation without an addend has it in the place that it changes.
-      if (is_address) relocation.r_addend += read_at<int64_t>(bank.bytes, relocation.r_offset);
+      if (is_address)
+        relocation.r_addend =
+            read_at<uint64_t>(bank.bytes, relocation.r_offset) + relocation.r_addend;
       if (const auto address = is_address ? address_of(relocation, false) : std::nullopt) {
         std::memcpy(&bank.bytes[relocation.r_offset], &*address, sizeof *address);
       } else {

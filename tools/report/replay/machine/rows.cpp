@@ -13,6 +13,13 @@ constexpr Words kLaneBits = [] {
   return bits;
 }();
 
+template <class T>
+void blend(PerLane<T>& __restrict target, const PerLane<T>& __restrict source,
+           const PerLane<T>& __restrict chosen) {
+  for (int lane = 0; lane < kWarpSize; ++lane)
+    target[lane] ^= (target[lane] ^ source[lane]) & chosen[lane];
+}
+
 /// The rows of a truth table in which each of its three sources is true.
 constexpr std::array<uint32_t, 3> kWhereTrue = {0xf0, 0xcc, 0xaa};
 
@@ -25,7 +32,7 @@ void Rows::reset() {
   for (Row& row : rows_) {
     row.words = {};
     row.unknown = 0;
-    row.is_tagged = false;
+    if (std::exchange(row.tagged, 0) != 0) row.tags = {};
   }
   std::ranges::fill(lineages_, PerLane<Lineage>());
   strays = 0;
@@ -42,42 +49,49 @@ Mask Rows::holds(Source predicate) const {
 Word Rows::get(Source source, int lane) const {
   const Row& row = (*this)[source.row];
   return {(row.unknown >> lane & 1) == 0 ? std::optional(read(source, lane)) : std::nullopt,
-          row.tags_or_none()[lane], lineage(source.row, lane)};
+          row.tags[lane], lineage(source.row, lane)};
 }
 
 void Rows::set(RowId row, int lane, const Word& word) {
   Row& target = rows_[row];
   target.words[lane] = word.value.value_or(0);
   target.unknown = (target.unknown & ~kLaneBits[lane]) | (word.value ? 0 : kLaneBits[lane]);
-  if (word.tag != kUntagged && !std::exchange(target.is_tagged, true)) target.tags = {};
+  if (word.tag != kUntagged) target.tagged |= kLaneBits[lane];
   target.tags[lane] = word.tag;
   if (follows_origins()) lineages_[row][lane] = word.lineage;
 }
 
 void Rows::forget(RowId row, Mask lanes) {
   rows_[row].unknown |= lanes;
-  write_tags(rows_[row], nullptr, lanes);
+  drop_tags(rows_[row], lanes);
 }
 
-void Rows::write_words(Row& row, const Words& words, Mask lanes) const {
+void Rows::spread(Mask lanes) {
+  if (std::exchange(spread_, lanes) == lanes) return;
+  for (int lane = 0; lane < kWarpSize; ++lane)
+    spread_words_[lane] = (lanes & kLaneBits[lane]) != 0 ? kTrue : kFalse;
+  std::ranges::copy(spread_words_, spread_tags_.begin());
+}
+
+inline void Rows::write_words(Row& row, const Words& words, Mask lanes) {
   if (lanes == alive) {
     row.words = words;
     return;
   }
-  for (int lane = 0; lane < kWarpSize; ++lane) {
-    const uint32_t is_written = (lanes & kLaneBits[lane]) != 0 ? kTrue : kFalse;
-    row.words[lane] ^= (row.words[lane] ^ words[lane]) & is_written;
-  }
+  spread(lanes);
+  blend(row.words, words, spread_words_);
 }
 
-void Rows::write_tags(Row& row, const Tags* tags, Mask lanes) const {
-  if (lanes == alive) {
-    row.is_tagged = tags != nullptr;
-    if (tags) row.tags = *tags;
-  } else if (tags || row.is_tagged) {
-    if (!std::exchange(row.is_tagged, true)) row.tags = {};
-    for_each_lane(lanes, [&](int lane) { row.tags[lane] = tags ? (*tags)[lane] : kUntagged; });
-  }
+void Rows::write_tags(Row& row, const Tags& tags, Mask lanes) {
+  spread(lanes);
+  blend(row.tags, tags, spread_tags_);
+  row.tagged |= lanes;
+}
+
+inline void Rows::drop_tags(Row& row, Mask lanes) {
+  if ((row.tagged & lanes) == 0) return;
+  write_tags(row, kNoTags, lanes);
+  row.tagged &= ~lanes;
 }
 
 /// The lanes in which the unknown sources of a truth table could make it true as well as false.
@@ -117,12 +131,13 @@ Mask Rows::unknown_results(const Operation& operation, Mask lanes, Mask from_unk
   }
 }
 
-Tags Rows::tags_of_result(const Operation& operation) const {
+Tags Rows::tags_of_result(const Operation& operation, Mask lanes) const {
   const auto tags_of = [&](size_t index) -> const Tags& {
-    return (*this)[operation.sources[index].row].tags_or_none();
+    const Row& row = (*this)[operation.sources[index].row];
+    return (row.tagged & lanes) != 0 ? row.tags : kNoTags;
   };
   Tags result{};
-  const auto fold = [&](const Tags& tags, auto combine) {
+  const auto fold = [&](const Tags tags, auto combine) {
     for (int lane = 0; lane < kWarpSize; ++lane) result[lane] = combine(result[lane], tags[lane]);
   };
   if (operation.rule == Operation::kShuffle) {
@@ -143,18 +158,25 @@ Tags Rows::tags_of_result(const Operation& operation) const {
     if (operation.rule != Operation::kProductSum || index > 1 || operation.sources[index].flip != 0)
       return false;
     const Source other = operation.sources[1 - index];
-    bool is_one = (unknown(other) & alive) == 0;
-    for_each_lane(alive, [&](int lane) { is_one = is_one && read(other, lane) == 1; });
+    bool is_one = (unknown(other) & lanes) == 0;
+    for_each_lane(other.row >= kFirstConstant ? 1 : lanes,
+                  [&](int lane) { is_one = is_one && read(other, lane) == 1; });
     return is_one;
   };
   const bool is_sum = operation.rule == Operation::kSum || operation.rule == Operation::kProductSum;
   std::array<Source::Part, Operation::kMostSources> parts{};
+  bool is_first = true;
   for (size_t i = 0; i < operation.source_count; ++i) {
     if (&tags_of(i) == &kNoTags) continue;
     parts[i] = !is_sum           ? Source::kMixes
                : is_times_one(i) ? Source::kAdded
                                  : operation.sources[i].part;
-    if (parts[i] == Source::kAdded) fold(tags_of(i), [](Tag a, Tag b) { return tag_of_sum(a, b); });
+    if (parts[i] != Source::kAdded) continue;
+    if (std::exchange(is_first, false)) {
+      result = tags_of(i);
+    } else {
+      fold(tags_of(i), [](Tag a, Tag b) { return tag_of_sum(a, b); });
+    }
   }
   for (size_t i = 0; i < operation.source_count; ++i) {
     if (&tags_of(i) == &kNoTags || parts[i] == Source::kAdded) continue;
@@ -194,12 +216,12 @@ Lineage Rows::lineage_of_result(const Operation& operation, int lane) const {
 void Rows::run(const Operation& operation, Mask lanes) {
   Operation::Inputs inputs;
   Mask unknown = 0;
-  bool has_tags = false;
+  Mask tagged = 0;
   for (size_t i = 0; i < operation.source_count; ++i) {
     const Row& row = (*this)[operation.sources[i].row];
     inputs[i] = &row.words;
     unknown |= row.unknown;
-    has_tags = has_tags || row.is_tagged;
+    tagged |= row.tagged;
   }
   if (operation.rule >= Operation::kSelect) unknown = unknown_results(operation, lanes, unknown);
   unknown &= lanes;
@@ -212,9 +234,9 @@ void Rows::run(const Operation& operation, Mask lanes) {
   if (rounds) std::fesetround(FE_TONEAREST);
 
   Tags tags;
-  has_tags =
-      has_tags && !operation.drops_tags && !is_predicate(operation.results[operation.carrier]);
-  if (has_tags) tags = tags_of_result(operation);
+  const bool has_tags = (tagged & lanes) != 0 && !operation.drops_tags &&
+                        !is_predicate(operation.results[operation.carrier]);
+  if (has_tags) tags = tags_of_result(operation, lanes);
   if (follows_origins()) {
     PerLane<Lineage> found;
     for_each_lane(lanes, [&](int lane) { found[lane] = lineage_of_result(operation, lane); });
@@ -226,7 +248,11 @@ void Rows::run(const Operation& operation, Mask lanes) {
     Row& row = rows_[operation.results[i]];
     if (computes) write_words(row, outputs[i], lanes);
     row.unknown = (row.unknown & ~lanes) | unknown;
-    write_tags(row, has_tags && i == operation.carrier ? &tags : nullptr, lanes);
+    if (has_tags && i == operation.carrier) {
+      write_tags(row, tags, lanes);
+    } else {
+      drop_tags(row, lanes);
+    }
   }
 }
 

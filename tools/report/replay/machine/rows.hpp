@@ -8,11 +8,9 @@ namespace cudaguard::replay::machine {
 
 struct Row {
   alignas(32) Words words{};
-  Tags tags{};  ///< Valid only if `is_tagged`.
+  Tags tags{};
   Mask unknown = 0;
-  bool is_tagged = false;
-
-  const Tags& tags_or_none() const { return is_tagged ? tags : kNoTags; }
+  Mask tagged = 0;  ///< The other lanes have no tag.
 };
 
 /// One lane's part of a row.
@@ -47,6 +45,11 @@ class Rows {
 
   Word get(Source source, int lane) const;
   void set(RowId row, int lane, const Word& word);
+  /// The quick way for a lane that has been forgotten, while no origins are followed.
+  void set_number(RowId row, int lane, uint32_t value) {
+    rows_[row].words[lane] = value;
+    rows_[row].unknown &= ~(Mask{1} << lane);
+  }
   void forget(RowId row, Mask lanes);
 
   void run(const Operation& operation, Mask lanes);
@@ -59,14 +62,20 @@ class Rows {
  private:
   Mask unknown_results(const Operation& operation, Mask lanes, Mask from_unknown) const;
   Mask unsettled(const Operation& operation) const;
-  Tags tags_of_result(const Operation& operation) const;
+  Tags tags_of_result(const Operation& operation, Mask lanes) const;
   Lineage lineage_of_result(const Operation& operation, int lane) const;
-  void write_words(Row& row, const Words& words, Mask lanes) const;
-  void write_tags(Row& row, const Tags* tags, Mask lanes) const;
+  void spread(Mask lanes);
+  void write_words(Row& row, const Words& words, Mask lanes);
+  void write_tags(Row& row, const Tags& tags, Mask lanes);
+  void drop_tags(Row& row, Mask lanes);
 
   std::vector<Row> rows_;
   const std::vector<Row>& constants_;
   std::vector<PerLane<Lineage>> lineages_;
+  // The last mask that was written with, as all ones or all zeros for each lane.
+  Mask spread_ = 0;
+  Words spread_words_{};
+  Tags spread_tags_{};
 };
 
 }  // namespace cudaguard::replay::machine

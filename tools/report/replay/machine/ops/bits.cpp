@@ -122,6 +122,27 @@ void funnel_shift(Decoder& d) {
                         (d.take("HI") ? kHigh : 0U) | (type % 2 == 1 ? kSigned : 0U) |
                         (type >= 2 ? kWide : 0U);
   const RowId result = d.result();
+  const int64_t fixed = d.peek(1).kind == Operand::kNumber ? d.peek(1).value.value_or(0) : 0;
+  if (fixed > 0 && fixed < 32) {
+    // This is the usual case, and vectors can shift all their lanes by one count.
+    const Source low = d.word();
+    d.number();
+    const Source high = d.word();
+    const bool is_left = direction == 0;
+    const bool keeps_high = (mode & kHigh) != 0;
+    const bool fills_with_sign = !is_left && keeps_high && (mode & kSigned) != 0;
+    const Pair<Source> pair = is_left == keeps_high ? Pair<Source>{low, high}
+                              : is_left             ? Pair<Source>{{}, low}
+                                        : Pair<Source>{high, fills_with_sign ? high : Source()};
+    d.emit(
+        {result}, {pair.low, pair.high},
+        [](uint32_t m, uint32_t bottom, uint32_t top) {
+          const uint32_t sign = static_cast<int32_t>(top) >> 31;
+          return bottom >> (m & 31) | (top ^ ((top ^ sign) & truth(m >= 32))) << (32 - (m & 31));
+        },
+        (is_left ? 32 - fixed : fixed) | (fills_with_sign ? 32 : 0));
+    return;
+  }
   d.emit(
       {result}, {d.word(), d.word(), d.word()},
       [](uint32_t m, uint32_t low, uint32_t count, uint32_t high) {

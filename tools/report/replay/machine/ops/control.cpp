@@ -145,7 +145,8 @@ void use_noted_lanes(Decoder& d) {
   take_condition(d);
   d.instruction.action = Kind;
   Decoder::require(d.peek().kind == Operand::kRegister &&
-                   d.peek().base.file == Register::kConvergence);
+                   d.peek().base.file == Register::kConvergence &&
+                   d.peek().base.number != Register::kZero);
   d.instruction.values = {d.word()};
 }
 

@@ -6,6 +6,8 @@ namespace {
 
 constexpr uint32_t kTopBit = 1U << 31;
 
+constexpr uint32_t sign_of(uint32_t a) { return static_cast<int32_t>(a) >> 31; }
+
 /// The bits of a comparison's mode say for which outcomes it is true.
 constexpr uint32_t kLess = 1;
 constexpr uint32_t kEqual = 2;
@@ -192,8 +194,11 @@ void add(Decoder& d) {
   d.emit(
        {result, first_carry, second_carry}, {a, b, c, p, q},
        [](uint32_t one, uint32_t x, uint32_t y, uint32_t z, uint32_t s, uint32_t t) {
-         const auto [sum, carries] = halves(uint64_t{x} + y + z + (one + (s & 1) + (t & 1)));
-         return std::array{sum, truth(carries > 0), truth(carries > 1)};
+         uint32_t carries = 0;
+         add_to(x, y, carries);
+         add_to(x, z, carries);
+         add_to(x, one - s - t, carries);  // A true predicate is -1.
+         return std::array{x, truth(carries != 0), truth(carries >> 1 != 0)};
        },
        ones)
       .rule = Operation::kSum;
@@ -215,12 +220,15 @@ void multiply_add_wide(Decoder& d, bool keeps_both, bool is_signed) {
   Operation& sum = d.emit(
       {result.low, result.high, carry}, {a, b, c.low, c.high, carry_in},
       [](uint32_t mode, uint32_t x, uint32_t y, uint32_t z0, uint32_t z1, uint32_t p) {
-        const auto [low, unsigned_high] = halves(uint64_t{x} * y);
-        const uint32_t excess = (truth(x >= kTopBit) & y) + (truth(y >= kTopBit) & x);
-        const uint32_t high = unsigned_high - (excess & truth((mode & kSigned) != 0));
-        const auto [sum0, carry0] = halves(uint64_t{low} + z0 + ((mode & 1) + (p & 1)));
-        const auto [sum1, carry1] = halves(uint64_t{high} + z1 + carry0);
-        return std::array{sum0, sum1, truth(carry1 != 0)};
+        auto [low, high] = halves(uint64_t{x} * y);
+        high -= ((sign_of(x) & y) + (sign_of(y) & x)) & truth((mode & kSigned) != 0);
+        uint32_t carry0 = 0;
+        uint32_t carry1 = 0;
+        add_to(low, z0, carry0);
+        add_to(low, (mode & 1) - p, carry0);
+        add_to(high, z1, carry1);
+        add_to(high, carry0, carry1);
+        return std::array{low, high, truth(carry1 != 0)};
       },
       one | (is_signed ? kSigned : 0));
   sum.rule = Operation::kSum;
@@ -271,11 +279,15 @@ void shift_add(Decoder& d) {
   d.emit(
        {result, carry}, {Source{a.row}, b, high, carry_in},
        [](uint32_t mode, uint32_t x, uint32_t y, uint32_t x1, uint32_t p) {
-         const uint32_t top = x1 | (truth(x >= kTopBit) & truth((mode & kExtendsSign) != 0));
+         const uint32_t top = x1 | (sign_of(x) & truth((mode & kExtendsSign) != 0));
          const uint32_t by = mode & 31;
-         const uint32_t shifted = (mode & kHigh) != 0 ? top << by | x >> 1 >> (31 - by) : x << by;
-         const auto [sum, over] = halves(uint64_t{shifted ^ truth((mode & kInverts) != 0)} + y +
-                                         ((mode >> kOnesAt) + (p & 1)));
+         const uint32_t is_high = truth((mode & kHigh) != 0);
+         const uint32_t shifted =
+             ((top << by | x >> 1 >> (31 - by)) & is_high) | (x << by & ~is_high);
+         uint32_t sum = shifted ^ truth((mode & kInverts) != 0);
+         uint32_t over = 0;
+         add_to(sum, y, over);
+         add_to(sum, (mode >> kOnesAt) - p, over);
          return std::array{sum, truth(over != 0)};
        },
        shift | form | (a.flip != 0 ? kInverts : 0) | ones << kOnesAt)
