@@ -9,7 +9,7 @@ from pathlib import Path
 from support import REPORT, TESTS, report_of, run
 
 LOGS = TESTS / "logs"
-TYPES_OF_FORMAT_1 = 25
+TYPES_OF_FORMAT_1 = 28
 
 
 def unpacked(name):
@@ -123,3 +123,24 @@ def test_its_own_suppressions():
     report = report_of(unpacked("suppressed"))
     assert report["findings"] == []
     assert [(one["rule"], one["hits"]) for one in report["suppressed"]] == [("double-free:*", 1)]
+
+
+def test_an_operand_of_cublas():
+    finding = finding_of("product")
+    assert (finding["kind"], finding["buffer"]["size"]) == ("out-of-bounds", 336)
+    assert "k = 15 is too large for A" in finding["summary"]
+
+
+def test_a_tensor_map():
+    assert finding_of("tensor_map")["tensor_map"]["sizes"] == [64, 1 << 30]
+
+
+def test_a_window_of_an_arena():
+    (finding,) = report_of(unpacked("window"))["findings"]
+    assert finding["kind"] == "unexplained-fault"
+    assert " window " in run(REPORT, "--dump", "window.bin").stdout
+
+
+def test_a_cubin_that_was_in_memory():
+    finding = finding_of("cubin")
+    assert (finding["replay"]["code"], finding["access"]["offset"]) == ("sm_90", 4 << 32)
