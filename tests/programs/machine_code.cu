@@ -187,6 +187,28 @@ SCENARIO(fault_in_a_graph) {
   cudaDeviceSynchronize();
 }
 
+struct alignas(64) Aligned {
+  long distance;
+};
+
+__global__ void with_aligned(Aligned aligned, int* out) { out[aligned.distance] = 1; }
+
+SCENARIO(parameter_aligned_to_64_bytes) {
+  with_aligned<<<1, 1>>>({kFar}, counting());
+  cudaDeviceSynchronize();
+}
+
+__global__ void in_front(int* items, int at) {
+  int local[400];
+  for (int i = 0; i < 400; ++i) local[i] = items[i % kCount] + i;
+  items[0] = local[at];
+}
+
+SCENARIO(just_before_a_local_array) {
+  in_front<<<1, 1>>>(counting(), -1);
+  cudaDeviceSynchronize();
+}
+
 __global__ void add_pairs(float* out, const int2* pairs) {
   const int2 pair = pairs[threadIdx.x];
   out[long{pair.x} * pair.y] = 1;
@@ -219,6 +241,20 @@ __global__ void last_three(float* out, int at) {
   if (threadIdx.x < 7) staged[threadIdx.x] = threadIdx.x;
   __syncthreads();
   out[threadIdx.x] = staged[4] + staged[5] + staged[6];
+}
+
+__global__ void add_to_last(__half* halves, unsigned short* shorts) {
+  extern __shared__ __half lone[];
+  lone[0] = 0;
+  atomicAdd(lone, __half(1));
+  atomicAdd(halves + 2, lone[0]);
+  atomicCAS(shorts + 2, 0, 1);
+}
+
+SCENARIO(clean_small_atomics) {
+  add_to_last<<<1, 1, 2>>>(uploaded(std::vector<__half>(3)),
+                           uploaded(std::vector<unsigned short>(3)));
+  finish();
 }
 
 SCENARIO(clean) {

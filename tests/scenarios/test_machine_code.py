@@ -136,6 +136,30 @@ def test_what_a_compiler_makes_of_correct_code_is_no_finding(architecture):
     assert "2 of 2 launches covered" in result.stderr
 
 
+@pytest.mark.parametrize("architecture", GENERATIONS)
+def test_an_atomic_on_a_buffers_last_two_bytes_is_no_finding(architecture):
+    name = "clean_small_atomics"
+    result = from_machine_code("machine_code", name, architecture=architecture, options="audit=on")
+    assert result.report["findings"] == []
+    audit = result.report["processes"][0]["audit"]
+    assert audit["covered"] + audit["in_part"] == 1
+    assert len(audit["lacking"]) == audit["in_part"]
+
+
+@pytest.mark.parametrize("architecture", GENERATIONS)
+def test_a_parameter_that_is_aligned_more_than_the_bank(architecture):
+    name = "parameter_aligned_to_64_bytes"
+    finding = from_machine_code("machine_code", name, architecture=architecture).finding
+    assert (finding["certainty"], finding["access"]["offset"]) == ("replayed", FAR)
+
+
+@pytest.mark.parametrize("code", ["ptx", "machine"])
+def test_a_read_in_front_of_the_stack_has_all_its_bytes(code):
+    name, options = "just_before_a_local_array", f"audit=on:replay={code}"
+    result = guarded("machine_code", name, options=options, sim="" if ON_GPU else "capability=90")
+    assert "it reads 4 bytes, starting 4 bytes before" in result.finding["summary"]
+
+
 def gist(finding):
     access, value = finding["access"] or {}, finding["value"] or {}
     return (

@@ -34,11 +34,11 @@ uint64_t& tally_for(Coverage& coverage, ReplayStatus::Result result) {
   }
 }
 
-void note_lacking_data(const Evidence& evidence, const replay::Replay& replay, Coverage& coverage) {
+void say_why_in_part(const Evidence& evidence, const replay::Replay& replay, ReplayStatus status,
+                     Coverage& coverage) {
   const Operation launch = evidence.describe_with_arguments(evidence.incident.subjects[0]);
-  ReplayStatus status{ReplayStatus::kUnknownData};
-  explain_lacking_data(evidence, replay, launch, status);
-  if (status.lacking.empty()) return;
+  if (status.result == ReplayStatus::kUnknownData)
+    explain_lacking_data(evidence, replay, launch, status);
   coverage.lacking.push_back("in " + short_function_name(launch.name) + ", " + status.reason +
                              (status.advice.empty() ? "" : ". " + status.advice));
 }
@@ -70,10 +70,10 @@ Coverage audit(const ProcessLog& log, Symbolizer& symbolizer, replay::Replayer& 
     tally_for(coverage, finding.replay ? finding.replay->result : ReplayStatus::kNoCode) +=
         incident.record.count;
     if (replay.lack.is_curable) coverage.lack = replay.lack.reason;
-    if (finding.replay && finding.replay->result == ReplayStatus::kUnknownData &&
+    if (finding.replay && &tally_for(coverage, finding.replay->result) == &coverage.in_part &&
         log.has(log::kAudits) && explained.size() < kMostExplained &&
         explained.insert(finding.operation->record.symbol).second)
-      note_lacking_data(evidence, replay, coverage);
+      say_why_in_part(evidence, replay, *finding.replay, coverage);
     if (!replay.findings.met_goal) continue;
     finding.operation = evidence.describe_with_arguments(incident.subjects[0]);
     finding.incident.count = 1;  // The others had other scalars and data.

@@ -16,6 +16,16 @@ bool is_in_variables_of(const StackFrame& frame, uint64_t address, uint32_t size
   return fits(address - frame.base, size, frame.variables_offset + frame.variables_size);
 }
 
+/// How many of its bytes an access is sure to need. Hardware has no atomics on one or two bytes, so
+/// code updates the whole aligned word and leaves the rest as it is. Compilers also widen loads
+/// from shared memory. Neither can fault where the first byte does not.
+uint32_t needed_size(const Access& access) {
+  if (access.range_alignment != 0 || access.kind == Access::kWrite) return access.size;
+  if (access.kind == Access::kRead && access.space == Space::kShared) return 1;
+  const bool may_serve_atomic = access.kind == Access::kAtomic || access.may_precede_swap;
+  return may_serve_atomic && access.size == kWordSize ? 1 : access.size;
+}
+
 class BoundsChecker : public Checker {
  public:
   explicit BoundsChecker(const CheckerContext& context)
@@ -60,6 +70,8 @@ class BoundsChecker : public Checker {
     violation.size = access.size;
     violation.alignment = access.alignment();
     violation.address = access.addresses[lane];
+    // On the chip, an address just below zero has 32 bits, however the code computed it.
+    if (access.space != Space::kGlobal && ~violation.address >> 31 == 0) violation.address &= ~0U;
     if (access.lineages) violation.origin = (*access.lineages)[lane].origin();
     violations_.add(violation, access.step, lane);
   }
@@ -76,13 +88,14 @@ class BoundsChecker : public Checker {
   Judgement judge_global(const Access& access, int lane) const {
     const uint64_t address = access.addresses[lane];
     if (const Variable* variable = scene_.variable_near(address)) {
-      if (variable->size == 0 || fits(address - variable->address, access.size, variable->size))
+      if (variable->size == 0 ||
+          fits(address - variable->address, needed_size(access), variable->size))
         return std::nullopt;
       return Violation{
           .start = variable->address, .limit = variable->size, .variable = variable->name};
     }
     const Object* meant = pointers_.whole_object_of(access.tags[lane]);
-    if (meant && !meant->holds(address, access.size) && !has_excuse(access, lane, *meant)) {
+    if (meant && !meant->holds(address, needed_size(access)) && !has_excuse(access, lane, *meant)) {
       return Violation{
           .kind = meant->state == Object::kFreed ? Violation::kFreed : Violation::kOutOfBounds,
           .object = meant};
@@ -136,8 +149,8 @@ class BoundsChecker : public Checker {
     const uint32_t dynamic_size = scene_.launch.dynamic_shared_size;
     const uint64_t padded = uint64_t{scene_.layout.dynamic_shared_start} + dynamic_size;
     const uint64_t limit = dynamic_size == 0 ? scene_.layout.static_shared_size : padded;
-    const uint32_t used = access.may_be_widened ? std::min(access.size, kWordSize) : access.size;
-    if (fits(access.addresses[lane], used, access.writes() ? limit : padded)) return std::nullopt;
+    if (fits(access.addresses[lane], needed_size(access), access.writes() ? limit : padded))
+      return std::nullopt;
     return Violation{.limit = limit};
   }
 

@@ -89,12 +89,18 @@ Mask Engine::access(Access& access) {
   if (is_global) find_targets(access);
   Mask refused = 0;
   for (const auto& checker : checkers_) refused |= checker->on_access(access);
-  // On hardware a stray write has changed whatever lies there.
-  for_each_lane(is_global && access.writes() ? refused : 0, [&](int lane) {
-    for (const uint64_t byte : {access.addresses[lane], access.addresses[lane] + access.size - 1}) {
-      if (const Object* victim = scene_.live_at(byte)) memory_.global.spoil(victim);
-    }
-  });
+  // On hardware a stray write has changed whatever lies there. An atomic may be allowed on a word
+  // that is only partly inside its object, and no front end follows that.
+  for_each_lane(is_global && access.writes() ? (access.enclosing ? refused : access.step.lanes) : 0,
+                [&](int lane) {
+                  const bool is_partly_inside =
+                      access.kind == Access::kAtomic && !access.holder(lane);
+                  if ((refused >> lane & 1) == 0 && !is_partly_inside) return;
+                  for (const uint64_t byte :
+                       {access.addresses[lane], access.addresses[lane] + access.size - 1}) {
+                    if (const Object* victim = scene_.live_at(byte)) memory_.global.spoil(victim);
+                  }
+                });
   return access.step.lanes & ~refused;
 }
 

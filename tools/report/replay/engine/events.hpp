@@ -44,8 +44,9 @@ struct Access {
   // For local memory.
   StackFrame frame;              ///< The running function's.
   bool passes_argument = false;  ///< It moves an argument or a result of a call.
-  /// For shared memory: the compiler may have widened the load, over bytes that it does not use.
-  bool may_be_widened = false;
+
+  /// The kernel has a compare-and-swap, for which this load may fetch the old value.
+  bool may_precede_swap = false;
 
   // For global memory. The engine fills these in.
   /// Set in the common case: all lanes are aligned and stay inside this whole, live object, which

@@ -137,8 +137,9 @@ void Accesses::access(const Instruction& in, const Step& step, Mask blind, Rows&
                   .addresses = pointed.addresses,
                   .tags = pointed.tags,
                   .lineages = pointed.lineages ? &*pointed.lineages : nullptr,
+                  .range_alignment = in.is_matrix_row ? in.size : 0,
                   .frame = {.size = banks_.stack_top(), .variables_size = banks_.stack_top()},
-                  .may_be_widened = in.action == Action::kLoad && !in.loaded.empty()};
+                  .may_precede_swap = program_.has_swap};
     access.step.lanes = engine_.access(access);
     if (space != Space::kGlobal) updated_on_chip |= access.step.lanes;
     carry_out(in, access, rows);

@@ -28,11 +28,25 @@ T padded_at(std::string_view bytes, size_t offset) {
   return value;
 }
 
+std::string as_in_bank(const KernelImage& image, std::string_view arguments) {
+  if (image.recorded_offsets.empty()) return std::string(arguments);
+  std::string bank;
+  for (size_t i = 0; i < image.parameters.size(); ++i) {
+    const auto [offset, size] = image.parameters[i];
+    const std::string_view bytes =
+        arguments.substr(std::min<size_t>(image.recorded_offsets[i], arguments.size()), size);
+    if (bytes.size() < size) break;
+    bank.resize(std::max<size_t>(bank.size(), offset + size));
+    bytes.copy(&bank[offset], size);
+  }
+  return bank;
+}
+
 }  // namespace
 
 ConstantBanks::ConstantBanks(const Program& program, const Launch& launch, Pointers& pointers)
     : program_(program),
-      launch_(launch),
+      arguments_(as_in_bank(program.image, launch.arguments)),
       pointers_(pointers),
       stack_top_(program.image.frame_size + (program.has_several_frames ? kRoomForCalls : 0)) {
   const auto put = [&](uint32_t offset, std::initializer_list<uint32_t> words) {
@@ -58,11 +72,11 @@ Word ConstantBanks::at(uint32_t bank, uint32_t offset) const {
     return {padded_at<uint32_t>(found->second.bytes, offset)};
   }
   const uint32_t inside = offset - program_.image.parameter_base;
-  if (inside < launch_.arguments.size()) {
+  if (inside < arguments_.size()) {
     const bool is_high_half = inside % 8 == 4;
-    return {padded_at<uint32_t>(launch_.arguments, inside),
-            is_high_half ? pointers_.tag_of(padded_at<uint64_t>(launch_.arguments, inside - 4))
-                         : kUntagged};
+    return {
+        padded_at<uint32_t>(arguments_, inside),
+        is_high_half ? pointers_.tag_of(padded_at<uint64_t>(arguments_, inside - 4)) : kUntagged};
   }
   const auto found = from_driver_.find(offset);
   return found == from_driver_.end() ? Word() : Word{found->second};

@@ -9,7 +9,7 @@ namespace cudaguard::replay::machine {
 
 class ConstantBanks {
  public:
-  /// All three must outlive it.
+  /// The program and the pointers must outlive it.
   ConstantBanks(const Program& program, const Launch& launch, Pointers& pointers);
 
   /// The offset is a multiple of 4.
@@ -21,7 +21,7 @@ class ConstantBanks {
 
  private:
   const Program& program_;
-  const Launch& launch_;
+  std::string arguments_;
   Pointers& pointers_;
   uint32_t stack_top_;
   std::map<uint32_t, uint32_t> from_driver_;

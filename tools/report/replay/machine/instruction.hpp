@@ -164,6 +164,7 @@ struct Instruction {
   uint32_t size = 0;
   Mask addressing_lanes = kAllLanes;  ///< Of a matrix, only some lanes give a row's address.
   uint32_t mode = 0;                  ///< An Atomic, a Reduction or a bank.
+  bool is_matrix_row = false;
   bool is_signed = false;
   bool is_invariant = false;  ///< The kernel does not write what it loads here.
   bool polls = false;         ///< Another block may be writing what it loads.
@@ -194,6 +195,7 @@ struct Program {
   RowId rows = kFirstFreeRow;
   uint32_t listed_at = 0;  ///< The address of its first instruction in the listing.
   bool uses_clusters = false;
+  bool has_swap = false;            ///< A compare-and-swap.
   bool has_several_frames = false;  ///< A function other than the kernel moves the stack pointer.
 
   /// Empty if no instruction starts there.

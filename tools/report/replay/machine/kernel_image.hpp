@@ -40,6 +40,9 @@ struct KernelImage {
 
   uint32_t parameter_base = 0;  ///< In bank 0.
   std::vector<ptx::CubinParameter> parameters;
+  /// Where a launch's arguments have each parameter. A cubin aligns them within the bank, so one
+  /// that needs more than 16 bytes of alignment may lie elsewhere there.
+  std::vector<uint32_t> recorded_offsets;
   std::map<uint32_t, Bank> banks;
   MemoryLayout layout;
   std::map<uint64_t, std::string_view> initial_values;  ///< By the variable's address.

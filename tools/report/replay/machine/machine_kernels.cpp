@@ -18,10 +18,9 @@ constexpr unsigned kNewestArchitecture = 121;
 constexpr size_t kBytesInABatch = 1U << 20;
 
 bool has_parameters(const machine::KernelImage& image, const std::vector<log::Parameter>& layout) {
-  return std::ranges::equal(image.parameters, layout,
-                            [](const auto& own, const log::Parameter& recorded) {
-                              return own.offset == recorded.offset && own.size == recorded.size;
-                            });
+  return std::ranges::equal(
+      image.parameters, layout,
+      [](const auto& own, const log::Parameter& recorded) { return own.size == recorded.size; });
 }
 
 }  // namespace
@@ -44,6 +43,8 @@ MachineKernels::Kernel* MachineKernels::find(std::string_view module, unsigned c
   if (!image) return nullptr;
   if (!has_parameters(*image, *symbol.parameters))
     throw ptx::Error("its parameters are not those of the launch");
+  for (const log::Parameter& recorded : *symbol.parameters)
+    image->recorded_offsets.push_back(recorded.offset);
   if (image->architecture < kOldestArchitecture || image->architecture > kNewestArchitecture) {
     throw ptx::Error("it is for sm_" + std::to_string(image->architecture) +
                      ", and cudaguard reads sm_75 to sm_121");

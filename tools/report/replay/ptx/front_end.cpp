@@ -24,6 +24,11 @@ PtxFrontEnd::PtxFrontEnd(const ptx::Kernel& kernel, Engine& engine)
       detours_(kernel),
       registers_((launch_.block.count() + kWarpSize - 1) / kWarpSize) {
   if (engine.tracing() == Tracing::kOrigins) origins_.emplace();
+  for (const auto& [address, function] : kernel.functions) {
+    has_swap_ = has_swap_ || std::ranges::any_of(function.code, [](const ptx::Instruction& in) {
+                  return in.role == Role::kAtomic && in.text.find(".cas") != std::string_view::npos;
+                });
+  }
 }
 
 void PtxFrontEnd::run_block(uint64_t number) {

@@ -108,6 +108,7 @@ class PtxFrontEnd : public FrontEnd, private ptx::Observer, private ptx::Environ
   ptx::Launch launch_;
   ptx::BlockRunner runner_;
   Detours detours_;
+  bool has_swap_ = false;             ///< The kernel has a compare-and-swap.
   std::vector<Registers> registers_;  ///< By warp.
   std::optional<Origins> origins_;
   /// Every operation on the block's mbarriers has been seen, so the executor has their true state.

@@ -96,6 +96,7 @@ Mask PtxFrontEnd::carry_out(ptx::Warp& warp, const ptx::Instruction& in, Access 
     access.frame = frame_of(warp, function_holding(kernel_, in));
     access.passes_argument = in.names_parameter;
   }
+  access.may_precede_swap = has_swap_;
   const Mask allowed = engine_.access(access);
   stop_at_goal(warp);
   if (access.space != Space::kGlobal) {

@@ -244,7 +244,8 @@ void read_special(Decoder& d) {
   Decoder::require(name.starts_with("SR"));
   const size_t row = std::ranges::find(kInRows, name) - kInRows.begin();
   const size_t mask = std::ranges::find(kMasks, name) - kMasks.begin();
-  if (name == "SRZ") {
+  // Code that was built with -G compares its stack pointer with the second.
+  if (name == "SRZ" || name == "SR_LMEMHIOFF") {
     for (const RowId result : results) d.move(result, {});
   } else if (!is_wide && row < kInRows.size()) {
     d.move(results[0], {static_cast<RowId>(kThreadX + row)});

@@ -137,6 +137,7 @@ void atomic(Decoder& d) {
   while (d.operands_left() > 0)
     std::ranges::copy(d.words(in.size / 4), std::back_inserter(in.values));
   const bool compares = kind == Atomic::kCompareAndSwap || kind == Atomic::kCompareAndStore;
+  if (compares) d.program().has_swap = true;
   Decoder::require(kind == Atomic::kUnknown || in.values.size() == in.size / (compares ? 2 : 4));
 }
 
@@ -159,6 +160,7 @@ void move_matrices(Decoder& d) {
   Decoder::require(d.take("16") && d.take_one_of({"M88", "MT88"}) >= 0);
   const int count = 1 << (d.take_one_of({"2", "4"}) + 1);
   in.size = 16;
+  in.is_matrix_row = true;
   in.addressing_lanes = kAllLanes >> (kWarpSize - 8 * count);
   in.action = d.opcode() == "LDSM" ? Action::kLoad : Action::kStore;
   if (in.action == Action::kLoad) d.unknown(d.results(count));
