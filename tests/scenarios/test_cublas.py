@@ -84,7 +84,7 @@ def test_names_a_bad_pointer(scenario, mode):
     assert (finding["kind"], finding["operand"]["name"]) == POINTERS[scenario]
 
 
-@pytest.mark.parametrize("options", [*MODES, "hooks=cupti"])
+@pytest.mark.parametrize("options", [*MODES, "hooks=cupti", "audit=on"])
 @pytest.mark.parametrize("scenario", CORRECT)
 def test_a_correct_program_has_no_finding(scenario, options):
     result = guarded("products", scenario, options=options)

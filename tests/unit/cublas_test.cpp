@@ -37,7 +37,8 @@ TEST(Operand, SpansExactlyItsElements) {
     }
     const log::Extent extent = operand.extent();
     ASSERT_TRUE(operand.start() == *elements.begin() && operand.end() == *elements.rbegin() + 2);
-    ASSERT_TRUE(extent.address == operand.start() && extent.address + extent.span() == operand.end());
+    ASSERT_TRUE(extent.address == operand.start() &&
+                extent.address + extent.span() == operand.end());
   }
 }
 
@@ -48,7 +49,8 @@ TEST(Operand, HugeSizesDoNotWrapAround) {
     EXPECT_FALSE(operand.fits());
     operand.length = operand.lines = operand.leading = operand.batches = kHuge;
     EXPECT_FALSE(operand.fits());
-    const std::array operands = {report::Operand{operand, "A", {"m", "k", "lda", "count", "stride"}}};
+    const std::array operands = {
+        report::Operand{operand, "A", {"m", "k", "lda", "count", "stride"}}};
     EXPECT_TRUE(report::oversized_in(operands).empty());
   }
 }
@@ -101,7 +103,8 @@ class NvidiasCublasLt : public testing::TestWithParam<const char*> {
 
   cublasLtMatrixLayout_t layout(cudaDataType type, int rows, int columns, int leading) {
     EXPECT_EQ(
-        REAL(cublasLtMatrixLayoutCreate)(&layouts_.emplace_back(), type, rows, columns, leading), 0);
+        REAL(cublasLtMatrixLayoutCreate)(&layouts_.emplace_back(), type, rows, columns, leading),
+        0);
     set(layouts_.back(), CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, 2);
     set(layouts_.back(), CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, int64_t{100});
     return layouts_.back();

@@ -80,7 +80,10 @@ class Search {
   std::set<std::pair<dev_t, ino_t>> files_;
 };
 
-std::string setting(const char* name) { return getenv(name) ? getenv(name) : ""; }
+std::string setting(const char* name) {
+  const char* value = getenv(name);
+  return value ? value : "";
+}
 
 std::string run(const std::string& program, std::string_view instructions, unsigned architecture) {
   const std::chrono::seconds limit =

@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "common/nvidia_libraries.hpp"
 #include "tools/report/diagnose/lacking_data.hpp"
 #include "tools/report/diagnose/replayed.hpp"
 #include "tools/report/replay/progress.hpp"
@@ -76,6 +77,13 @@ Coverage audit(const ProcessLog& log, Symbolizer& symbolizer, replay::Replayer& 
       say_why_in_part(evidence, replay, *finding.replay, coverage);
     if (!replay.findings.met_goal) continue;
     finding.operation = evidence.describe_with_arguments(incident.subjects[0]);
+    // A closed library may read past its operands, and step from one buffer to another.
+    if (std::ranges::any_of(finding.operation->stack,
+                            [](const Frame& one) { return is_nvidia_library(one.module); })) {
+      coverage.whole -= incident.record.count;
+      coverage.without_code += incident.record.count;
+      continue;
+    }
     finding.incident.count = 1;  // The others had other scalars and data.
     adopt_violation(evidence, replay, finding);
     const auto known = std::find_if(findings.begin(), findings.end(), [&](const Finding& one) {

@@ -106,9 +106,10 @@ void add_other_origin(const Evidence& evidence, const Pointer& pointer, Finding&
       (pointer.address == below->end() ||
        (below->allocated > own->freed && pointer.address - below->end() < kLongestPadding));
   const bool is_at_its_start = own && pointer.address == own->address;
-  const log::BufferRecord* other = is_past_another   ? below
-                                   : is_at_its_start ? nullptr
-                                                     : wrapped_from(evidence, pointer.address, at).arena;
+  const log::BufferRecord* other = is_past_another ? below
+                                   : is_at_its_start
+                                       ? nullptr
+                                       : wrapped_from(evidence, pointer.address, at).arena;
   if (!other) return;
   finding.certainty = Certainty::kSuspected;
   finding.suspects = {*pointer.buffer, evidence.describe(*other, at)};

@@ -270,7 +270,8 @@ void Accesses::update_on_chip(const Instruction& in, const OnChip& place, int la
   for (size_t i = 0; had_value && i < in.values.size(); ++i) {
     const Word operand = rows.get(in.values[i], lane);
     has_value = has_value && operand.value;
-    operands[i / count] |= uint64_t{operand.value.value_or(0)} << 32 * (i % count);
+    operands[count == 2 ? i / 2 : i] |= uint64_t{operand.value.value_or(0)}
+                                        << (count == 2 ? 32 * (i % 2) : 0);
   }
   const uint64_t result = has_value ? updated(in, old, operands[0], operands[1]) : 0;
   for (size_t i = 0; i < count; ++i)

@@ -32,7 +32,7 @@ MachineKernels::Kernel* MachineKernels::find(std::string_view module, unsigned c
     std::optional<std::string> bytes = ptx::extract_cubin(module, capability);
     // A search goes through many modules, and only the one that has the kernel is worth its memory.
     if (!bytes) return nullptr;
-    auto cubin = std::unique_ptr<Cubin>(new Cubin{std::move(*bytes)});
+    auto cubin = std::make_unique<Cubin>(std::move(*bytes));
     if (!cubin->file.section(".text." + symbol.name)) return nullptr;
     cubins_[key] = std::move(cubin);
   }

@@ -27,6 +27,8 @@ class MachineKernels {
 
  private:
   struct Cubin {
+    explicit Cubin(std::string contents) : bytes(std::move(contents)) {}
+
     std::string bytes;
     ptx::Cubin file{bytes};
   };
