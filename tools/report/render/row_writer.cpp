@@ -138,7 +138,7 @@ void RowWriter::culprit(const Access& access, const ProcessLog& process) {
   const std::string threads =
       fmt::format("block [{}], thread [{}]", fmt::join(who.block, ","), fmt::join(who.thread, ","));
   const char* label = access.writes ? "written at" : "read at";
-  if (who.line == 0) return page_.row(label, threads + "; compile with -lineinfo to see its line");
+  if (who.line == 0) return page_.row(label, threads + "; the kernel's code has no line for it");
   const Frame frame = frame_in_kernel(who, process);
   page_.row(label, verbose_ ? full_place(frame) : place_with_source(frame));
   page_.row("  in", threads);
