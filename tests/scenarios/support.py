@@ -77,12 +77,6 @@ def skip_below(needed: int) -> None:
         pytest.skip(f"it needs sm_{needed}")
 
 
-def architecture_of_gpu():
-    """90 for compute capability 9.0, and 0 on the simulated device."""
-    found = re.search(r"compute capability (\d+)\.(\d)", description_of_gpu()) if ON_GPU else None
-    return int(found[1] + found[2]) if found else 0
-
-
 def skip_unless_possible(sim, *words):
     """Goes by the names of the scenarios, which say what they need."""
     if not ON_GPU:
@@ -190,6 +184,11 @@ def marked_lines(mark):
                     first -= 1
                 return source.name, range(first + 1, last + 2)
     raise LookupError(mark)
+
+
+def is_at(finding, mark):
+    name, lines = marked_lines(mark)
+    return finding["access"]["file"].endswith(name) and finding["access"]["line"] in lines
 
 
 def position(stack, mark):

@@ -10,8 +10,9 @@ from support import (
     ON_GPU,
     PROGRAMS,
     TESTS,
-    architecture_of_gpu,
+    capability,
     guarded,
+    is_at,
     marked_lines,
     scenarios_of,
     simulated_only,
@@ -39,13 +40,8 @@ def from_machine_code(program, *arguments, architecture=None, options="", sim=""
     for finding in result.report["findings"]:
         if (finding["replay"] or {}).get("code"):
             built = int(finding["replay"]["code"].removeprefix("sm_"))
-            assert built == architecture or built // 10 == architecture_of_gpu() // 10
+            assert built == architecture or (ON_GPU and built // 10 == capability() // 10)
     return result
-
-
-def is_at(finding, mark):
-    name, lines = marked_lines(mark)
-    return finding["access"]["file"].endswith(name) and finding["access"]["line"] in lines
 
 
 def failing(kernel):
@@ -180,7 +176,7 @@ def test_gives_the_answers_of_the_ptx(name):
 
 
 def skip_unless_hopper():
-    if ON_GPU and architecture_of_gpu() != 90:
+    if ON_GPU and capability() != 90:
         pytest.skip("the program has machine code for sm_90 only")
 
 

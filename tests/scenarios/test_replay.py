@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from support import REPORT, guarded, marked_lines, run, scenarios_of, shows
+from support import REPORT, guarded, is_at, run, scenarios_of, shows
 
 FAR = 4 << 34
 
@@ -11,11 +11,6 @@ FAR = 4 << 34
 def place_of(finding):
     access = finding["access"]
     return access["type"], access["space"], access["offset"], access["block"], access["thread"]
-
-
-def is_at(finding, mark):
-    name, lines = marked_lines(mark)
-    return finding["access"]["file"].endswith(name) and finding["access"]["line"] in lines
 
 
 def test_names_the_thread_and_the_loaded_index():

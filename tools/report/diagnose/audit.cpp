@@ -35,6 +35,12 @@ uint64_t& tally_for(Coverage& coverage, ReplayStatus::Result result) {
   }
 }
 
+/// Such a library may read past its operands, and step from one buffer to another.
+bool comes_from_closed_library(const Operation& launch) {
+  return std::ranges::any_of(launch.stack,
+                             [](const Frame& one) { return is_nvidia_library(one.module); });
+}
+
 void say_why_in_part(const Evidence& evidence, const replay::Replay& replay, ReplayStatus status,
                      Coverage& coverage) {
   const Operation launch = evidence.describe_with_arguments(evidence.incident.subjects[0]);
@@ -68,22 +74,19 @@ Coverage audit(const ProcessLog& log, Symbolizer& symbolizer, replay::Replayer& 
                     .operation = Operation{incident.subjects[0].record}};
     finding.test = incident.test;
     const replay::Replay replay = replay_launch(evidence, finding, {replay::Goal::kAny}, share);
-    tally_for(coverage, finding.replay ? finding.replay->result : ReplayStatus::kNoCode) +=
-        incident.record.count;
+    ReplayStatus::Result result = finding.replay ? finding.replay->result : ReplayStatus::kNoCode;
+    if (result == ReplayStatus::kFound) {
+      finding.operation = evidence.describe_with_arguments(incident.subjects[0]);
+      if (comes_from_closed_library(*finding.operation)) result = ReplayStatus::kNoCode;
+    }
+    tally_for(coverage, result) += incident.record.count;
     if (replay.lack.is_curable) coverage.lack = replay.lack.reason;
-    if (finding.replay && &tally_for(coverage, finding.replay->result) == &coverage.in_part &&
-        log.has(log::kAudits) && explained.size() < kMostExplained &&
+    const bool is_in_part =
+        result == ReplayStatus::kUnknownData || result == ReplayStatus::kUnsupported;
+    if (is_in_part && log.has(log::kAudits) && explained.size() < kMostExplained &&
         explained.insert(finding.operation->record.symbol).second)
       say_why_in_part(evidence, replay, *finding.replay, coverage);
-    if (!replay.findings.met_goal) continue;
-    finding.operation = evidence.describe_with_arguments(incident.subjects[0]);
-    // A closed library may read past its operands, and step from one buffer to another.
-    if (std::ranges::any_of(finding.operation->stack,
-                            [](const Frame& one) { return is_nvidia_library(one.module); })) {
-      coverage.whole -= incident.record.count;
-      coverage.without_code += incident.record.count;
-      continue;
-    }
+    if (result != ReplayStatus::kFound) continue;
     finding.incident.count = 1;  // The others had other scalars and data.
     adopt_violation(evidence, replay, finding);
     const auto known = std::find_if(findings.begin(), findings.end(), [&](const Finding& one) {

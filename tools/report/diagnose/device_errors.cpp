@@ -198,7 +198,6 @@ void explain_assertion_by_replay(const Evidence& evidence, Finding& finding) {
   const replay::Violation& violation = *replay.findings.violation;
   const auto& [expression, file, function, line] = violation.assertion;
   if (finding.assertions.empty() && !expression.empty()) {
-    const auto coordinates = [](Dim3 at) { return std::array{at.x, at.y, at.z}; };
     finding.assertions.push_back({std::string(expression), std::string(file), line,
                                   std::string(function), coordinates(violation.block),
                                   coordinates(violation.thread), 1});

@@ -264,7 +264,7 @@ void adopt_origin(const Evidence& evidence, const replay::Replay& replay, Findin
 
 void adopt_violation(const Evidence& evidence, const replay::Replay& replay, Finding& finding) {
   const Violation& violation = *replay.findings.violation;
-  const auto coordinates = [](Dim3 at) { return std::array{at.x, at.y, at.z}; };
+
   finding.certainty = replay.findings.met_goal ? Certainty::kReplayed : Certainty::kSuspected;
   finding.suspects.clear();
   finding.tensor_map.reset();

@@ -6,6 +6,8 @@
 
 namespace cudaguard::report {
 
+inline std::array<uint32_t, 3> coordinates(Dim3 at) { return {at.x, at.y, at.z}; }
+
 /// Replays the finding's launch, and notes in the finding how far that got. No scene under
 /// replay=off, or without the kernel's code.
 replay::Replay replay_launch(const Evidence& evidence, Finding& finding, const replay::Goal& goal,

@@ -75,11 +75,11 @@ DeviceCode::Found DeviceCode::find(const report::ProcessLog& process,
 
   Found found;
   try {
-    found.code = first_in(images_for(process, launch), deadline, [&](std::string_view image) {
-      return takes_ptx
-                 ? ptx_.find(image, capability != 0 ? capability : ptx::kAnyDevice, symbol->second)
-                 : nullptr;
-    });
+    if (takes_ptx) {
+      found.code = first_in(images_for(process, launch), deadline, [&](std::string_view image) {
+        return ptx_.find(image, capability != 0 ? capability : ptx::kAnyDevice, symbol->second);
+      });
+    }
   } catch (const ptx::Error& error) {
     found.lack.obstacle = std::string("its PTX cannot be read: ") + error.what();
   }

@@ -84,23 +84,26 @@ void Engine::find_targets(Access& access) {
   });
 }
 
+/// On hardware a stray write has changed whatever lies there. So has an atomic on a word that is
+/// only partly inside its object, which is allowed, but which no front end follows.
+void Engine::spoil_unfollowed(const Access& access, Mask refused) {
+  Mask lanes = refused;
+  if (access.kind == Access::kAtomic && !access.enclosing)
+    for_each_lane(access.step.lanes,
+                  [&](int lane) { lanes |= Mask{!access.holder(lane)} << lane; });
+  for_each_lane(lanes, [&](int lane) {
+    for (const uint64_t byte : {access.addresses[lane], access.addresses[lane] + access.size - 1}) {
+      if (const Object* victim = scene_.live_at(byte)) memory_.global.spoil(victim);
+    }
+  });
+}
+
 Mask Engine::access(Access& access) {
   const bool is_global = access.space == Space::kGlobal;
   if (is_global) find_targets(access);
   Mask refused = 0;
   for (const auto& checker : checkers_) refused |= checker->on_access(access);
-  // On hardware a stray write has changed whatever lies there. An atomic may be allowed on a word
-  // that is only partly inside its object, and no front end follows that.
-  for_each_lane(is_global && access.writes() ? (access.enclosing ? refused : access.step.lanes) : 0,
-                [&](int lane) {
-                  const bool is_partly_inside =
-                      access.kind == Access::kAtomic && !access.holder(lane);
-                  if ((refused >> lane & 1) == 0 && !is_partly_inside) return;
-                  for (const uint64_t byte :
-                       {access.addresses[lane], access.addresses[lane] + access.size - 1}) {
-                    if (const Object* victim = scene_.live_at(byte)) memory_.global.spoil(victim);
-                  }
-                });
+  if (is_global && access.writes()) spoil_unfollowed(access, refused);
   return access.step.lanes & ~refused;
 }
 

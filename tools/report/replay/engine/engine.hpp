@@ -85,6 +85,7 @@ class Engine {
  private:
   const Object* find_enclosing(const Access& access) const;
   void find_targets(Access& access);
+  void spoil_unfollowed(const Access& access, Mask refused);
   void forget_range(const Access& access, int lane);
 
   const Scene& scene_;
