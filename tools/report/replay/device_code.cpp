@@ -95,8 +95,9 @@ DeviceCode::Found DeviceCode::find(const report::ProcessLog& process,
     found.lack.obstacle = std::string("its machine code cannot be read: ") + error.what();
   }
   if (!found.lack.obstacle.empty()) return found;
-  found.lack.reason = is_forbidden ? "the kernel belongs to one of NVIDIA's libraries, whose "
-                                     "machine code cudaguard never reads"
+  found.lack.reason = is_forbidden
+                          ? "the kernel seems to belong to one of NVIDIA's libraries, whose "
+                            "machine code cudaguard never reads"
                       : !takes_machine_code ? "the kernel's PTX was not found"
                       : !takes_ptx ? "the kernel's machine code for this device was not found"
                                    : "neither the kernel's PTX nor its machine code was found";

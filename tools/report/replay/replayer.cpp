@@ -113,9 +113,10 @@ const Code* Replayer::code_of(const report::ProcessLog& process, const log::Oper
   const Clock::time_point start = Clock::now();
   DeviceCode::Found found = code_.find(
       process, launch, start + std::chrono::duration_cast<Clock::duration>(left_to_list_ / 2));
-  if (found.unlisted && (found.unlisted->code || left_to_list_.count() > 0))
-    code_.list(found, process);
-  left_to_list_ -= Clock::now() - start;
+  const bool has_time = left_to_list_.count() > 0;
+  if (found.unlisted && (found.unlisted->code || has_time)) code_.list(found, process);
+  // Reading PTX goes on without that time, and must still come to an end.
+  (has_time ? left_to_list_ : left_) -= Clock::now() - start;
   replay.findings.gaps = {.out_of_time = found.unlisted != nullptr,
                           .obstacle = found.lack.obstacle};
   replay.lack = std::move(found.lack);
