@@ -5,6 +5,19 @@
 #include "shim/base/gate.hpp"
 
 namespace cudaguard {
+namespace {
+
+/// A signal handler may also have interrupted a call that has no hook. Only the stack shows that.
+bool is_inside_driver(Services& services) {
+  bool is_inside = false;
+  through_gate([&] {
+    is_inside = services.recorder.stacks().passes_through(
+        [](std::string_view path) { return path.find("/libcuda.so") != std::string_view::npos; });
+  });
+  return is_inside;
+}
+
+}  // namespace
 
 void await_unfinished_launches(Services& services, const char* occasion) {
   using Clock = std::chrono::steady_clock;
@@ -35,7 +48,7 @@ void await_last_launches(Services& services, const char* occasion) {
 void check_at_exit(Services& services) {
   static Services* const watched = &services;
   [[maybe_unused]] static const int once = std::atexit([] {
-    if (is_interrupted()) {
+    if (is_interrupted() || is_inside_driver(*watched)) {
       inside_gate = true;  // The calls of the later handlers go straight to the driver.
       return watched->watcher().abandon();
     }

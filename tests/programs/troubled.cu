@@ -1,4 +1,6 @@
 // Steps that make trouble for the guard itself. The arguments name the steps, in order.
+#include <dlfcn.h>
+#include <execinfo.h>
 #include <fcntl.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
@@ -164,11 +166,30 @@ SCENARIO(leave_quickly) { std::quick_exit(0); }
 SCENARIO(fail_at_once) { _exit(5); }
 SCENARIO(end_main_thread) { pthread_exit(nullptr); }
 
+bool is_inside_malloc() {
+  void* frames[16];
+  for (int i = backtrace(frames, 16); i-- > 0;) {
+    Dl_info place{};
+    if (dladdr(frames[i], &place) == 0 || !place.dli_sname) continue;
+    for (const char* name : {"alloc", "free"}) {
+      if (std::strstr(place.dli_sname, name) && std::strstr(place.dli_fname, "/libc.so"))
+        return true;
+    }
+  }
+  return false;
+}
+
+/// glibc's own exit() frees memory, so it deadlocks in any program if it interrupts malloc(). The
+/// handler therefore tries again a moment later in that one case.
 SCENARIO(exit_in_a_handler) {
   int* word = nullptr;
   OK(cudaMalloc(&word, sizeof(int)));
   add<<<1, 1>>>(word);
-  std::signal(SIGALRM, [](int) { std::exit(0); });
+  EXPECT(!is_inside_malloc());  // Its first call loads the unwinder.
+  std::signal(SIGALRM, [](int) {
+    if (!is_inside_malloc()) std::exit(0);
+    ualarm(100, 0);
+  });
   ualarm(3000, 0);
   while (true) {
     add<<<1, 1>>>(word);
